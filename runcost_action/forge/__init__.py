@@ -1,0 +1,1 @@
+"""Talk to GitHub, Forgejo and Gitea: pull requests, workflow runs and artifacts."""

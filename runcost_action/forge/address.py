@@ -1,0 +1,44 @@
+"""Take apart the web address of a pull request or workflow run."""
+
+import re
+from typing import NamedTuple
+
+NUMBER = r"[1-9][0-9]{0,17}"
+_NAME = r"(?!\.\.?(?:/|$))[\w.-]+"
+REPOSITORY = rf"{_NAME}/{_NAME}"
+SERVER = r"https?://(?:[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?(?:/(?!\.\.?(?:/|$))[\w.~%-]+)*"
+
+_FLAGS = re.ASCII | re.IGNORECASE
+_PULL_REQUEST = re.compile(rf"({SERVER})/({REPOSITORY})/pulls?/({NUMBER})/?", _FLAGS)
+# The address bar often shows one of the run's jobs or attempts.
+_RUN = re.compile(rf"({SERVER})/({REPOSITORY})/actions/runs/({NUMBER})(?:[/?#]\S*)?", _FLAGS)
+
+
+class Address(NamedTuple):
+    server: str
+    repository: str
+    number: int
+
+    def is_on(self, server: str) -> bool:
+        return _canonical(self.server) == _canonical(server)
+
+    def is_in(self, repository: str) -> bool:
+        return self.repository.lower() == repository.lower()
+
+
+def pull_request_address(url: str) -> Address | None:
+    return _parse(_PULL_REQUEST, url)
+
+
+def run_address(url: str) -> Address | None:
+    return _parse(_RUN, url)
+
+
+def _parse(pattern: re.Pattern[str], url: str) -> Address | None:
+    match = pattern.fullmatch(url.strip())
+    return Address(match[1], match[2], int(match[3])) if match else None
+
+
+def _canonical(server: str) -> str:
+    default_port = "443" if server.lower().startswith("https:") else "80"
+    return re.sub(rf":{default_port}(?=/|$)", "", server.lower())

@@ -1,0 +1,123 @@
+"""Decide which forge, repository and token to use."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from runcost_action.errors import SettingError
+from runcost_action.forge.address import NUMBER, REPOSITORY, SERVER, pull_request_address
+from runcost_action.forge.event import Event, read_event
+
+_GITHUB = "https://github.com"
+_GITHUB_API = "https://api.github.com"
+_FORGEJO_API = "/api/v1"
+
+
+@dataclass(frozen=True)
+class ForgeConfig:
+    api_url: str
+    server_url: str
+    repository: str
+    token: str = field(default="", repr=False)
+    run_id: int | None = None
+    run_number: int | None = None
+    runtime_url: str = ""
+    runtime_token: str = field(default="", repr=False)
+    plain_act: bool = False
+    branch: str = ""
+    event: Event = field(default_factory=Event)
+
+    @property
+    def is_forgejo(self) -> bool:
+        """Forgejo or Gitea, which share an API."""
+        return self.api_url.endswith(_FORGEJO_API)
+
+    @property
+    def default_run_id(self) -> int | None:
+        return self.event.workflow_run.id if self.event.workflow_run else self.run_id
+
+
+def forge_config(environ: Mapping[str, str], token: str, pr: str) -> ForgeConfig:
+    """`token` is the action's input, or empty. `pr` names the forge only when the environment does not."""
+    env = {name: value.strip() for name, value in environ.items() if value.strip()}
+    forge_runner = "GITEA_ACTIONS" in env or "FORGEJO_ACTIONS" in env
+    api_url, server_url = _url(env, "GITHUB_API_URL"), _url(env, "GITHUB_SERVER_URL")
+    repository = env.get("GITHUB_REPOSITORY", "")
+    token_names = ["GITHUB_TOKEN"]
+    if not api_url and not server_url and (typed := pull_request_address(pr)):
+        repository = repository or typed.repository
+        if typed.server.lower().partition("://")[2] not in ("github.com", "www.github.com", "github.com:443"):
+            # A GitHub token must not reach whichever host was typed.
+            api_url, token_names = typed.server + _FORGEJO_API, []
+    api_url, server_url = _both_urls(api_url, server_url, forge_runner)
+    if api_url.endswith(_FORGEJO_API):
+        token_names = ["FORGEJO_TOKEN", "GITEA_TOKEN", *token_names]
+    elif api_url == _GITHUB_API:
+        token_names.append("GH_TOKEN")
+    token = token.strip() or next((env[name] for name in token_names if name in env), "")
+    if not re.fullmatch(r"[!-~]*", token):
+        raise SettingError("The token holds a space, a line break or a non-ASCII character.", "Copy it again.")
+    repository = _repository(repository)
+    event = read_event(env.get("GITHUB_EVENT_NAME", ""), env.get("GITHUB_EVENT_PATH", ""), repository)
+    return ForgeConfig(
+        api_url=api_url,
+        server_url=server_url,
+        repository=repository,
+        token=token,
+        run_id=_number(env.get("GITHUB_RUN_ID", "")),
+        run_number=_number(env.get("GITHUB_RUN_NUMBER", "")),
+        runtime_url=env.get("ACTIONS_RUNTIME_URL", "").rstrip("/"),
+        runtime_token=env.get("ACTIONS_RUNTIME_TOKEN", ""),
+        plain_act=env.get("ACT") == "true" and not forge_runner,  # the forges' runners are built on act
+        branch=_branch(env.get("GITHUB_REF", ""), event),
+        event=event,
+    )
+
+
+def _url(env: Mapping[str, str], name: str) -> str:
+    # A runner registered with a trailing slash gives "https://host//api/v1".
+    url = re.sub(r"(?<!:)//+", "/", env.get(name, "")).rstrip("/")
+    if url and not re.fullmatch(SERVER, url, re.ASCII | re.IGNORECASE):
+        raise SettingError(f"{name} is not a plain web address.", "Give an http(s) URL with no credentials or query.")
+    return url
+
+
+def _both_urls(api_url: str, server_url: str, forge_runner: bool) -> tuple[str, str]:
+    # act fills in github.com for whichever of the two is not given.
+    other_server = "" if server_url == _GITHUB else server_url
+    if api_url.endswith(_FORGEJO_API):
+        return api_url, other_server or api_url.removesuffix(_FORGEJO_API)
+    if api_url.endswith("/api/v3"):
+        return api_url, server_url or api_url.removesuffix("/api/v3")
+    if api_url and api_url != _GITHUB_API:
+        return api_url, server_url or api_url.replace("://api.", "://")
+    if not other_server:
+        return _GITHUB_API, _GITHUB
+    if forge_runner:
+        return server_url + _FORGEJO_API, server_url
+    raise SettingError(
+        f"GITHUB_SERVER_URL is {server_url}, but GITHUB_API_URL does not name that server's API.",
+        f"Set it to {server_url}/api/v1 for Forgejo or Gitea, or to {server_url}/api/v3 for GitHub Enterprise Server.",
+    )
+
+
+def _repository(text: str) -> str:
+    if ":" in text:  # act passes on the whole URL of a remote that is not GitHub
+        text = "/".join(re.split("[:/]", text.rstrip("/").removesuffix(".git"))[-2:])
+    if not re.fullmatch(REPOSITORY, text, re.ASCII):
+        raise SettingError(
+            "The repository is not known.",
+            "Set GITHUB_REPOSITORY to owner/name, or outside a workflow give --pr the pull request's plain URL, "
+            "such as https://github.com/owner/name/pull/12.",
+        )
+    return text
+
+
+def _number(text: str) -> int | None:
+    return int(text) if re.fullmatch(NUMBER, text) else None
+
+
+def _branch(ref: str, event: Event) -> str:
+    if event.workflow_run:  # GITHUB_REF is then always the default branch
+        return "" if event.from_fork else event.workflow_run.head_branch or ""
+    return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else ""
