@@ -1,0 +1,104 @@
+name: Run cost
+description: Put a coding agent's tokens and cost, by stage and model, in its pull request's description.
+author: Patchmill
+branding:
+  icon: dollar-sign
+  color: green
+
+inputs:
+  artifact:
+    description: Name or glob of the artifact that holds the logs. Several matches make one report.
+    default: patchmill-sessions
+  path:
+    description: Folders or files on the runner, one a line, to read instead of an artifact.
+    default: ""
+  run-id:
+    description: >-
+      Id or web address of the workflow run that holds the artifact.
+      By default this run, or under workflow_run the triggering run.
+    default: ""
+  pr:
+    description: "The pull request, as a URL, 12 or #12. By default it is found from the logs, the event or the branch."
+    default: ""
+  token:
+    description: Token that can read the artifact and edit the pull request.
+    default: ${{ github.token }}
+  agent-run:
+    description: Which agent run to report when the logs hold several. By default the pull request's, else the newest.
+    default: ""
+  scope:
+    description: run reports this run; pull-request also adds up every run for the pull request.
+    default: run
+  allow-partial:
+    description: Report a labelled lower bound from damaged logs.
+    default: "false"
+  estimate-missing-cost:
+    description: Use list prices where the agent recorded no cost.
+    default: "false"
+  budget:
+    description: "Limit in USD: 5, $5.00, or a YAML mapping such as {total: 5, pi-plan: 1}."
+    default: ""
+  fail-on:
+    description: "What fails the step: never, error, budget or any."
+    default: never
+  title:
+    description: Heading of the block in the description.
+    default: Patchmill run cost
+  html:
+    description: Also write the run-detail page.
+    default: "false"
+  dry-run:
+    description: Do everything but write to the pull request.
+    default: "false"
+
+outputs:
+  status:
+    description: updated, unchanged, skipped, dry-run or failed.
+    value: ${{ steps.report.outputs.status }}
+  cost-usd:
+    description: The run's cost in USD as a plain number; empty when unknown.
+    value: ${{ steps.report.outputs.cost-usd }}
+  prompt-tokens:
+    description: Uncached input, cache reads and cache writes; empty when unknown.
+    value: ${{ steps.report.outputs.prompt-tokens }}
+  output-tokens:
+    description: Output tokens, reasoning included; empty when unknown.
+    value: ${{ steps.report.outputs.output-tokens }}
+  complete:
+    description: false when the cost is a lower bound.
+    value: ${{ steps.report.outputs.complete }}
+  over-budget:
+    description: true when a budget was exceeded.
+    value: ${{ steps.report.outputs.over-budget }}
+  pr-url:
+    description: Web address of the pull request.
+    value: ${{ steps.report.outputs.pr-url }}
+  report-file:
+    description: Path of the saved JSON report.
+    value: ${{ steps.report.outputs.report-file }}
+  html-file:
+    description: Path of the run-detail page, when html is true.
+    value: ${{ steps.report.outputs.html-file }}
+
+runs:
+  using: composite
+  steps:
+    - id: report
+      name: Report the run's cost
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/startup/run.sh"
+      env:
+        RUN_COST_ARTIFACT: ${{ inputs.artifact }}
+        RUN_COST_PATH: ${{ inputs.path }}
+        RUN_COST_RUN_ID: ${{ inputs.run-id }}
+        RUN_COST_PR: ${{ inputs.pr }}
+        RUN_COST_TOKEN: ${{ inputs.token }}
+        RUN_COST_AGENT_RUN: ${{ inputs.agent-run }}
+        RUN_COST_SCOPE: ${{ inputs.scope }}
+        RUN_COST_ALLOW_PARTIAL: ${{ inputs.allow-partial }}
+        RUN_COST_ESTIMATE_MISSING_COST: ${{ inputs.estimate-missing-cost }}
+        RUN_COST_BUDGET: ${{ inputs.budget }}
+        RUN_COST_FAIL_ON: ${{ inputs.fail-on }}
+        RUN_COST_TITLE: ${{ inputs.title }}
+        RUN_COST_HTML: ${{ inputs.html }}
+        RUN_COST_DRY_RUN: ${{ inputs.dry-run }}
