@@ -20,11 +20,9 @@ def require(tool):
 
     A missing tool skips the test, or fails it when RUN_COST_REQUIRE_TOOLS=1.
     """
-    if tool == "upload-clients":
-        found = str(NODE_MODULES) if NODE_MODULES.is_dir() else None
-    else:
-        found = shutil.which(tool)
-    if found:
+    if tool == "upload-clients" and NODE_MODULES.is_dir():
+        return str(NODE_MODULES)
+    if found := shutil.which(tool):
         return found
     message = f"This test needs {tool}: {_HOW_TO_GET.get(tool, 'install it and put it on PATH')}."
     if os.environ.get("RUN_COST_REQUIRE_TOOLS") == "1":
