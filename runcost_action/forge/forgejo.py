@@ -3,11 +3,12 @@
 import msgspec
 import requests
 
-from runcost_action.forge.address import run_address
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.http import TIMEOUT_SECONDS, Bearer, Purpose, Reply, decode
+from runcost_action.forge.http import TIMEOUT_SECONDS, Bearer, Purpose, RefusedError, Reply, decode
 from runcost_action.forge.records import PullRequest, WorkflowRun
 from runcost_action.forge.rest import Page, Query, RestForge
+
+_FIND_RUN = Purpose("look up the workflow run", "actions: read")
 
 
 class _RunList(msgspec.Struct):
@@ -39,17 +40,36 @@ class Forgejo(RestForge):
         return self._open_pull_requests({})  # Gitea has no filter for the head
 
     def run_shown_as(self, number: int) -> WorkflowRun | None:
-        purpose = Purpose("list the workflow runs", "actions: read")
+        try:
+            return self._search_runs(number)
+        except RefusedError as error:
+            if error.status != 403:
+                raise
+        return self._search_runs_with_artifacts(number)  # Gitea 1.25 lists runs only for the repository's owner
 
+    def _search_runs(self, number: int) -> WorkflowRun | None:
         def read(reply: Reply) -> Page[WorkflowRun]:
-            listing = decode(reply, _RunList, purpose)
+            listing = decode(reply, _RunList, _FIND_RUN)
             return listing.workflow_runs or [], listing.total_count
 
         # Forgejo filters by number. Gitea lists all runs, newest first.
-        for run in self._pages(purpose, "/actions/runs", {"run_number": number}, read):
-            address = run_address(run.html_url)
-            if address and address.number <= number:
-                return run if address.number == number else None
+        runs = self._pages(_FIND_RUN, "/actions/runs", {"run_number": number}, read)
+        run = next((run for run in runs if run.shown_number <= number), None)
+        return run if run and run.shown_number == number else None
+
+    def _search_runs_with_artifacts(self, number: int) -> WorkflowRun | None:
+        """Artifacts give only their run's id, but within a repository numbers rise with ids."""
+        artifacts = self._artifacts(_FIND_RUN, "/actions/artifacts")
+        ids = sorted({artifact.workflow_run.id for artifact in artifacts if artifact.workflow_run})
+        while ids:
+            middle = len(ids) // 2
+            run = self.run(ids[middle])
+            if run is None:  # deleted
+                del ids[middle]
+            elif run.shown_number == number:
+                return run
+            else:
+                ids = ids[:middle] if run.shown_number > number else ids[middle + 1 :]
         return None
 
     def _send(self, method: str, path: str, query: Query, body: dict[str, object] | None) -> Reply:

@@ -4,6 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from runcost_action.forge.address import run_address
+
 
 class Repository(Struct, frozen=True):
     full_name: str = ""
@@ -40,6 +42,12 @@ class WorkflowRun(Struct, frozen=True):
     head_repository: Repository | None = None
     is_fork_pull_request: bool | None = None  # Forgejo only
 
+    @property
+    def shown_number(self) -> int:
+        """The number in its web address: the id on GitHub and from Gitea 1.26, else a count within the repository."""
+        address = run_address(self.html_url)
+        return address.number if address else 0
+
     def could_be_from_fork(self, repository: str) -> bool:
         # These run on our own branch, yet may check out a fork's code.
         if self.is_fork_pull_request or self.event in ("", "issue_comment", "workflow_run", "merge_group"):
@@ -56,3 +64,4 @@ class Artifact(Struct, frozen=True):
     expired: bool = False
     digest: str | None = None
     created_at: datetime | None = None
+    workflow_run: WorkflowRun | None = None

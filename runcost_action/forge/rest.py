@@ -63,14 +63,7 @@ class RestForge(ABC):
 
     def artifacts(self, run_id: int) -> list[Artifact]:
         purpose = Purpose(f"list the artifacts of run {run_id}", "actions: read")
-
-        def read(reply: Reply) -> Page[Artifact]:
-            if reply.text.lstrip().startswith("["):  # Forgejo
-                return decode(reply, list[Artifact], purpose), None
-            listing = decode(reply, _ArtifactList, purpose)
-            return listing.artifacts or [], listing.total_count
-
-        return list(self._pages(purpose, f"/actions/runs/{run_id}/artifacts", {}, read))
+        return self._artifacts(purpose, f"/actions/runs/{run_id}/artifacts")
 
     def run(self, run_id: int) -> WorkflowRun | None:
         purpose = Purpose(f"read run {run_id}", "actions: read")
@@ -80,6 +73,15 @@ class RestForge(ABC):
             if error.status == 404:
                 return None
             raise
+
+    def _artifacts(self, purpose: Purpose, route: str) -> list[Artifact]:
+        def read(reply: Reply) -> Page[Artifact]:
+            if reply.text.lstrip().startswith("["):  # Forgejo
+                return decode(reply, list[Artifact], purpose), None
+            listing = decode(reply, _ArtifactList, purpose)
+            return listing.artifacts or [], listing.total_count
+
+        return list(self._pages(purpose, route, {}, read))
 
     def _open_pull_requests(self, query: Query) -> list[PullRequest]:
         purpose = Purpose("list the open pull requests", "pull-requests: write")

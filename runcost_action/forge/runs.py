@@ -52,22 +52,29 @@ def run_url(forge: Forge, config: ForgeConfig, run: Run) -> str | None:
     except ForgeError as error:
         log.info("The run will have no link. %s", error.cause)
         return None
-    return found.html_url if found and run_address(found.html_url) else None
+    return found.html_url if found and found.shown_number else None
 
 
 def find_run(forge: Forge, config: ForgeConfig, number: int) -> Run:
     """The run with this id, or with this number in its address. Forgejo, and Gitea up to 1.25, count these apart."""
     by_id = forge.retry(lambda: forge.run(number))
-    address = run_address(by_id.html_url) if by_id else None
-    if not config.is_forgejo or (address and address.number == number):
-        return _found(by_id, number, config)
-    shown = forge.retry(lambda: forge.run_shown_as(number))
-    if by_id and shown and by_id.id != shown.id:
+    if by_id is None:
+        shown = forge.retry(lambda: forge.run_shown_as(number)) if config.is_forgejo else None
+        return _found(shown, number, config)
+    could_be_earlier_number = config.plain_act or config.run_number is None or number < config.run_number
+    if config.is_forgejo and by_id.shown_number != number and could_be_earlier_number:
+        _rule_out_number(forge, by_id)
+    return _found(by_id, number, config)
+
+
+def _rule_out_number(forge: Forge, by_id: WorkflowRun) -> None:
+    rival = forge.retry(lambda: forge.run_shown_as(by_id.id))
+    if rival and forge.retry(lambda: forge.artifacts(rival.id)):
         raise SettingError(
-            f"`run-id` {number} is both the id of {by_id.html_url} and the number of {shown.html_url}.",
+            f"`run-id` {by_id.id} is both the id of {by_id.html_url} and the number of {rival.html_url}.",
             "Set `run-id` to the web address of the run that you mean.",
         )
-    return _found(by_id or shown, number, config)
+    log.info("`run-id` %d is the id of %s. No run with that number has artifacts.", by_id.id, by_id.html_url)
 
 
 def _at_address(forge: Forge, config: ForgeConfig, address: Address) -> Run:
@@ -87,7 +94,7 @@ def _at_address(forge: Forge, config: ForgeConfig, address: Address) -> Run:
 def _found(run: WorkflowRun | None, number: int, config: ForgeConfig) -> Run:
     if run is None:
         raise ForgeError(
-            f"{config.repository} has no workflow run {number} that the token can see.",
-            "Set `run-id` to the run's web address, or download the logs and give them as `path`.",
+            f"Run {number} of {config.repository} was not found, or has no artifact that the token can reach.",
+            "Check `run-id` against the run's web address, or download the logs and give them as `path`.",
         )
     return Run(run.id, run.html_url or None, run.could_be_from_fork(config.repository))
