@@ -1,0 +1,76 @@
+"""Saved reports: ours, and the `runCostReport` in Patchmill's state file. Nothing in one is taken on trust."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from runcost_action.errors import InputError
+from runcost_action.model import USD, Cost, Report, Table, Totals
+from runcost_action.sources.lines import JSON_FAULTS
+from runcost_action.totals import sum_of
+
+_T = TypeVar("_T", bound=Totals)
+_TableT = TypeVar("_TableT", bound=Table)
+_TOLERANCE = 1e-9
+
+
+class _Versioned(msgspec.Struct):
+    version: int = 1
+
+
+def load_report(name: str, text: bytes) -> Report:
+    try:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
+            raise InputError(f"{name} is a report of format version {version}.", "Use a newer run-cost to read it.")
+        report = _checked_table(msgspec.json.decode(text, type=Report))
+        runs = tuple(map(_with_costs, report.runs))
+        if runs:
+            _check_sum(report, runs)
+    except (*JSON_FAULTS, ValueError, OverflowError) as error:
+        raise InputError(
+            f"The saved report in {name} is not valid: {error}.", "Report from the logs instead."
+        ) from error
+    latest = report.latest and _checked_table(report.latest)
+    return replace(report, runs=runs, latest=latest, checkpoints=UNSET)
+
+
+def dump_report(report: Report) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(report), indent=2) + b"\n"
+
+
+def _checked_table(table: _TableT) -> _TableT:
+    if not table.stages or not all(stage.models for stage in table.stages):
+        raise ValueError("it has no rows")
+    stages = []
+    for stage in table.stages:
+        models = tuple(map(_with_costs, stage.models))
+        stages.append(_check_sum(replace(_with_costs(stage), models=models), models))
+    return _check_sum(replace(_with_costs(table), stages=tuple(stages)), stages)
+
+
+def _with_costs(totals: _T) -> _T:
+    """Patchmill writes only the USD amount."""
+    usd = totals.estimated_cost_usd
+    if not totals.costs and usd is not None:
+        return replace(totals, costs=(Cost(usd, USD),), unpriced=not usd and bool(totals.prompt_tokens))
+    if usd != next((cost.amount for cost in totals.costs if cost.currency == USD), None):
+        raise ValueError("a USD amount differs from its list of costs")
+    return totals
+
+
+def _check_sum(totals: _T, parts: Sequence[Totals]) -> _T:
+    """Returns `totals`, flagged with whatever its parts are."""
+    due = Totals(**sum_of(parts))
+    amounts, due_amounts = ({cost.currency: cost.amount for cost in side.costs} for side in (totals, due))
+    if (
+        (totals.prompt_tokens, totals.output_tokens) != (due.prompt_tokens, due.output_tokens)
+        or sorted(cost.currency for cost in totals.costs) != sorted(due_amounts)
+        or not all(math.isclose(amounts[key], due_amounts[key], rel_tol=1e-15, abs_tol=_TOLERANCE) for key in amounts)
+    ):
+        raise ValueError("a total differs from the sum of its rows")
+    flags = sum_of([totals, due])
+    return replace(totals, **{key: flags[key] for key in ("complete", "tokens_complete", "list_price", "unpriced")})

@@ -1,0 +1,113 @@
+"""What a reader makes of an agent's logs: sessions that hold usage. Nothing here knows a log format."""
+
+from datetime import datetime, timezone
+
+import msgspec
+from msgspec import Struct
+
+from runcost_action.model import USD, Context, Outcome
+from runcost_action.sources.files import LogFile
+
+
+class Pricing(Struct, frozen=True, array_like=True, gc=False):
+    """What a list price depends on besides the model, the date and the counts."""
+
+    one_response: bool = True  # A sum of responses gets base rates, since a price tier applies to one request.
+    cache_write_1h: int = 0
+    service_tier: str | None = None
+
+
+class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """An increment of spending: never a running total. The four counts are disjoint."""
+
+    key: str  # Equal in every copy of this spending, and unique among one agent's logs.
+    model: str | None
+    input: int
+    cache_read: int
+    cache_write: int
+    output: int
+    cost: float | None  # None is "not recorded", which makes the total a lower bound.
+    offset: int = 0  # Of the record in its file, for messages.
+    at: int | None = None  # When the request was made, in epoch milliseconds.
+    stamp: str | None = None  # Tells apart two responses whose keys are equal by chance.
+    reasoning: int | None = None  # A part of `output`.
+    pricing: Pricing | None = None  # None: the counts are too partial to put a list price on.
+    currency: str = USD
+    has_tokens: bool = True  # False when the log has a cost and no counts; the counts are then 0.
+    list_price: bool = False
+
+    @property
+    def figures(self) -> tuple[str | None, int, int, int, int, float | None]:
+        return self.model, self.input, self.cache_read, self.cache_write, self.output, self.cost
+
+
+class Caveat(Struct, frozen=True):
+    """A notice for the report. It is published, so `message` is a constant sentence with nothing from a log."""
+
+    code: str
+    message: str
+    lowers_cost: bool = False
+    lowers_tokens: bool = False
+
+
+def gap(code: str, message: str) -> Caveat:
+    """Spending that the log cannot show: both cost and tokens become lower bounds."""
+    return Caveat(code, message, lowers_cost=True, lowers_tokens=True)
+
+
+class Session(Struct, frozen=True, kw_only=True, gc=False):
+    """One step of the report."""
+
+    file: LogFile  # Decides the run, and holds the records that `Usage.offset` points to.
+    stage: str
+    agent: str  # As shown to people: "Claude Code".
+    usage: list[Usage]
+    inherited: list[Usage] = []  # Copies of what an earlier session paid for. They never count.
+    id: str | None = None  # The agent's own id, which a subagent shares if its parent's figures include it.
+    name: str | None = None  # Published, so never a prompt, title or path. The default is "Session" or "Subagent".
+    subagent: bool = False
+    run: str | None = None  # The id of a RunInfo, for logs that name their own run.
+    model: str | None = None  # The default is the model of the last usage.
+    outcome: Outcome | None = None
+    context: Context | None = None
+    started: int | None = None  # Epoch milliseconds.
+    duration_ms: int | None = None
+    tool_calls: int | None = None
+    chunks: int | None = None
+    caveats: tuple[Caveat, ...] = ()
+    transcripts: tuple[tuple[LogFile, str], ...] = ()  # The files to narrate, each with this session's key in it.
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    """A run of Patchmill or Factory, as its own records describe it."""
+
+    id: str
+    source: int  # The index of the artifact or path that holds it.
+    started: int = 0  # Epoch milliseconds.
+    parent: str | None = None  # A child run is counted with its parent.
+    issue: int | None = None
+    by_issue: bool = False  # Runs with an equal `issue`, known or not, work on one pull request.
+    outcome: Outcome | None = None
+    duration_ms: int | None = None
+    pr_url: str | None = None
+    branch: str | None = None
+    status: str | None = None  # Patchmill's word for how the run ended.
+    has_logs: bool = True
+    saved_report: bytes | None = None  # Patchmill's own total, as JSON.
+
+
+class Damage(Struct, frozen=True):
+    """A record that might hold usage and cannot be read."""
+
+    file: LogFile
+    offset: int | None
+    problem: str  # Completes "<file>, line <n>: ...".
+
+
+def epoch_ms(timestamp: object) -> int | None:
+    """An RFC 3339 timestamp in epoch milliseconds, or None if it is not one."""
+    try:
+        moment = msgspec.convert(timestamp, datetime)
+    except msgspec.ValidationError:
+        return None
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp() * 1000)

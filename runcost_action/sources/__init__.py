@@ -1,0 +1,1 @@
+"""From folders, zips and files to JSON records."""

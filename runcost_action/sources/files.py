@@ -1,0 +1,116 @@
+"""The files of a folder, a zip or a single file, listed and opened without unpacking anything."""
+
+import os
+from collections.abc import Iterator
+from io import BufferedReader, FileIO
+
+from msgspec import Struct
+
+from runcost_action import limits
+from runcost_action.errors import InputError
+
+BUFFER_BYTES = 2**16
+
+
+class Source(Struct, frozen=True):
+    """One artifact or path."""
+
+    path: str
+    artifact: str | None = None
+
+
+class LogFile(Struct, frozen=True, array_like=True, gc=False):
+    source: int  # An index into the list of sources.
+    name: str  # Relative to the source, with forward slashes.
+    path: str  # On disk: the file itself, or the zip that holds it.
+    size: int
+    modified: int  # Only good for comparing.
+    member: int | None = None  # Its index in the zip.
+    link: bool = False  # A symbolic link, which is never opened.
+
+    def open(self) -> BufferedReader:
+        if self.member is None:
+            return BufferedReader(FileIO(self.path), BUFFER_BYTES)
+        from runcost_action.sources.archive import open_member
+
+        return open_member(self.path, self.member)
+
+    def sibling(self, suffix: str) -> "LogFile | None":
+        """The file beside this one whose name adds `suffix`, such as a database's `-wal`."""
+        if self.member is not None:
+            members = _list_source(self.source, self.path)
+            return next((file for file in members if file.name == self.name + suffix), None)
+        path = self.path + suffix
+        if os.path.islink(path) or not os.path.isfile(path):
+            return None
+        status = os.stat(path)
+        return LogFile(self.source, self.name + suffix, path, status.st_size, status.st_mtime_ns)
+
+    def line_at(self, offset: int) -> int:
+        line = 1
+        with self.open() as stream:
+            while offset > 0 and (block := stream.read(min(offset, BUFFER_BYTES))):
+                line += block.count(b"\n")
+                offset -= len(block)
+        return line
+
+
+def list_files(sources: list[Source]) -> list[LogFile]:
+    """Every file of every source, in an order that does not depend on the file system."""
+    files: list[LogFile] = []
+    for index, source in enumerate(sources):
+        try:
+            for file in _list_source(index, source.path):
+                files.append(file)
+                if len(files) > limits.MAX_FILES:
+                    limits.check_size(files=len(files))
+        except OSError as error:
+            raise cannot_read(error.filename or source.path, error) from error
+    limits.check_size(total_bytes=sum(file.size for file in files))
+    files.sort(key=lambda file: (file.source, file.name))
+    return files
+
+
+def check_unchanged(sources: list[Source], before: list[LogFile]) -> None:
+    after = list_files(sources)
+    if after != before:
+        name = min(file.name for file in set(before) ^ set(after))
+        raise InputError(
+            f"The logs changed while they were being read ({name}).",
+            "Run run-cost after the agent and its subagents have exited.",
+        )
+
+
+def cannot_read(name: str, error: Exception) -> InputError:
+    reason = getattr(error, "strerror", None) or error
+    return InputError(f"Cannot read {name}: {reason}.", "Check the path, or upload the logs again.")
+
+
+def _list_source(index: int, path: str) -> Iterator[LogFile]:
+    if os.path.isdir(path):
+        return _list_folder(index, path)
+    status = os.stat(path)
+    if not os.path.isfile(path):
+        raise InputError(f"{path} is not a folder or a regular file.", "Save the log to a file and pass that.")
+    with open(path, "rb") as stream:
+        is_zip = stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+    if is_zip:
+        from runcost_action.sources.archive import list_members
+
+        return list_members(index, path)
+    return iter([LogFile(index, os.path.basename(path), path, status.st_size, status.st_mtime_ns)])
+
+
+def _list_folder(index: int, root: str) -> Iterator[LogFile]:
+    pending = [(root, "")]
+    while pending:
+        folder, prefix = pending.pop()
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False):
+                    status = entry.stat(follow_symlinks=False)
+                    yield LogFile(index, prefix + entry.name, entry.path, status.st_size, status.st_mtime_ns)
+                elif entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, f"{prefix}{entry.name}/"))
+                elif entry.is_symlink():
+                    yield LogFile(index, prefix + entry.name, entry.path, 0, 0, link=True)

@@ -1,0 +1,27 @@
+"""The order and labels of stages."""
+
+import re
+
+DEFAULT_STAGE = "Agent run"
+KNOWN_STAGES = {
+    "pi-artifact-extraction": "Artifact extraction",
+    "pi-plan": "Planning",
+    "pi-development-environment": "Development environment",
+    "pi-implementation": "Implementation",
+}
+
+
+def stage_label(stage: str) -> str:
+    label = KNOWN_STAGES.get(stage) or re.sub(r"[-_]+", " ", stage.removeprefix("pi-")).strip() or "Unknown stage"
+    return label[0].upper() + label[1:]
+
+
+def lexical(name: str) -> tuple[str, str]:
+    """Dictionary order, as Patchmill sorts: a, A, b, B."""
+    return name.casefold(), name.swapcase()
+
+
+def in_order(stages: set[str], as_run: list[str]) -> list[str]:
+    """Patchmill's stages, then those whose order the log gives, then the rest."""
+    ordered = dict.fromkeys([*KNOWN_STAGES, *as_run, *sorted(stages, key=lexical)])
+    return [stage for stage in ordered if stage in stages]
