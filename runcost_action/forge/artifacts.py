@@ -57,7 +57,7 @@ def _list(forge: Forge, config: ForgeConfig, pattern: str, run: Run) -> _Listed:
     try:
         listed = _from_api(forge, run)
     except RefusedError as error:
-        if not (has_store or (config.is_forgejo and error.status == 404)):
+        if not (has_store or (config.is_forgejo and config.token and error.status == 404)):
             raise
         listed = {}  # Forgejo has this route from version 16
     # Gitea's API leaves out v3 uploads, so what it lists may be only some of a glob's matches.

@@ -1,5 +1,6 @@
 """The parts of a workflow's event that say which pull request it concerns and who could have written its logs."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,8 +38,9 @@ class _Payload(msgspec.Struct):
 
 def read_event(name: str, path: str, repository: str) -> Event:
     try:
-        payload = msgspec.json.decode(Path(path).read_text("utf-8-sig"), type=_Payload) if path else _Payload()
-    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        # Unlike msgspec's parser, this one takes half an emoji in a commit message.
+        payload = msgspec.convert(json.loads(Path(path).read_bytes()) if path else {}, _Payload)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
         raise ForgeError(
             f"The workflow's event cannot be read: {error}.", "Point GITHUB_EVENT_PATH at the event's JSON file."
         ) from None
@@ -51,4 +53,5 @@ def read_event(name: str, path: str, repository: str) -> Event:
     elif payload.workflow_run:
         from_fork = payload.workflow_run.could_be_from_fork(repository)
     default_branch = payload.repository.default_branch if payload.repository else ""
-    return Event(name, number, payload.workflow_run, default_branch, from_fork)
+    trigger = payload.workflow_run if name == "workflow_run" else None  # deployment events have this field too
+    return Event(name, number, trigger, default_branch, from_fork)

@@ -89,10 +89,10 @@ class RunnerStore:
 
 def _inside(artifact: str, item_path: str) -> Path:
     # Windows's rules are the stricter: both slashes separate, and a colon can name a drive.
-    path = PureWindowsPath(item_path.replace(":", "_").replace("\0", "_"))
+    path = PureWindowsPath(item_path)
     parts = path.parts[1:] if path.parts[:1] == (artifact,) else path.parts
-    if path.anchor or not parts or any(not part.strip(". ") for part in parts):
-        raise ForgeError(f"The artifact {artifact} has a file whose path leads outside it.", "Upload it again.")
+    if path.anchor or not parts or any(not part.strip(". ") or ":" in part or "\0" in part for part in parts):
+        raise ForgeError(f"The artifact {artifact} has a file whose path could lead outside it.", "Upload it again.")
     return Path(*parts)
 
 
