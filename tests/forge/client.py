@@ -1,0 +1,40 @@
+"""Call the forge layer the way the pipeline does."""
+
+import json
+
+from runcost_action.forge.artifacts import download_artifacts, resolve_run
+from runcost_action.forge.config import forge_config
+from runcost_action.forge.connect import connect
+from runcost_action.forge.editing import edit_description
+from runcost_action.forge.reference import parse_reference
+
+
+def add_cost(body):
+    return body if body.endswith("[cost]") else body + "[cost]"
+
+
+def event(folder, name, payload):
+    path = folder / "event.json"
+    path.write_text(json.dumps(payload, ensure_ascii=False), "utf-8")
+    return {"GITHUB_EVENT_NAME": name, "GITHUB_EVENT_PATH": str(path)}
+
+
+class Client:
+    def __init__(self, environ, **changes):
+        self.config = forge_config(environ | changes, "", "")
+        self.forge = connect(self.config)
+        self.progress = []
+
+    def edit(self, pr=1, edit=add_cost, dry_run=False, recheck=False):
+        reference = parse_reference(str(pr), self.config)
+        return edit_description(self.forge, self.config, reference, edit, dry_run=dry_run, recheck=recheck)
+
+    def run(self, run=""):
+        return resolve_run(self.forge, self.config, str(run))
+
+    def download(self, folder, pattern="logs", run=""):
+        """Each artifact's path, by name."""
+        downloads = download_artifacts(
+            self.forge, self.config, pattern, self.run(run), folder, lambda *state: self.progress.append(state)
+        )
+        return {download.name: download.path for download in downloads}

@@ -1,0 +1,92 @@
+import pytest
+
+from runcost_action.errors import ForgeError
+from runcost_action.forge.finding import branch_pull_request, event_pull_request
+from tests.forge.client import Client, event
+
+
+def by_event(environ):
+    client = Client(environ)
+    reference = event_pull_request(client.forge, client.config)
+    return reference and reference.number
+
+
+def by_branch(environ, agent_branch=None, ref="refs/heads/main"):
+    client = Client(environ, GITHUB_REF=ref)
+    reference = branch_pull_request(client.forge, client.config, agent_branch)
+    return reference and reference.number
+
+
+def workflow_run(folder, pull, **changes):
+    head = pull["head"]
+    run = {"id": 5, "event": "pull_request", "head_sha": head["sha"], "head_branch": head["ref"], "pull_requests": []}
+    return event(folder, "workflow_run", {"workflow_run": run | {"head_repository": head["repo"]} | changes})
+
+
+def test_an_events_pull_request_needs_no_request(fake_forge, tmp_path):
+    assert by_event(fake_forge.environ()) is None
+    assert by_event(fake_forge.environ() | event(tmp_path, "pull_request", {"pull_request": {"number": 4}})) == 4
+    assert not fake_forge.requests
+
+
+def test_workflow_run_finds_a_forks_pull_request_by_its_head(fake_forge, tmp_path):
+    fake_forge.new_pr(branch="topic")
+    pull = fake_forge.new_pr(branch="topic", head_repository="contributor/Demo")
+    fake_forge.new_pr(branch="topic", head_repository="imitator/Demo")
+    fake_forge.pulls[3]["head"]["sha"] = pull["head"]["sha"]
+    assert by_event(fake_forge.environ() | workflow_run(tmp_path, pull)) == 2
+    assert by_event(fake_forge.environ() | workflow_run(tmp_path, pull, head_sha="f" * 40)) is None
+
+
+def test_the_agents_branch_comes_before_the_workflows(any_forge):
+    any_forge.new_pr(branch="agent/issue-7")
+    any_forge.new_pr(branch="topic")
+    assert by_branch(any_forge.environ(), "agent/issue-7", "refs/heads/topic") == 1
+    assert by_branch(any_forge.environ(), None, "refs/heads/topic") == 2
+    assert by_branch(any_forge.environ(), "gone", "refs/heads/topic") is None
+    assert by_branch(any_forge.environ(), None, "refs/tags/topic") is None
+
+
+def test_forks_closed_pull_requests_and_the_default_branch_do_not_match(fake_forge):
+    fake_forge.new_pr(branch="topic", head_repository="contributor/Demo")
+    fake_forge.new_pr(branch="topic", state="closed")
+    fake_forge.new_pr(branch="main")
+    assert by_branch(fake_forge.environ(), "topic") is None
+    assert by_branch(fake_forge.environ()) is None
+
+
+def test_a_fork_cannot_choose_the_branch(fake_forge, tmp_path):
+    fake_forge.new_pr(branch="topic")
+    theirs = fake_forge.new_pr(branch="topic", head_repository="contributor/Demo")
+    assert by_branch(fake_forge.environ() | workflow_run(tmp_path, theirs), "topic") is None
+
+
+def test_under_workflow_run_the_branch_is_the_triggering_runs(fake_forge, tmp_path):
+    assert by_branch(fake_forge.environ() | workflow_run(tmp_path, fake_forge.new_pr())) == 1
+
+
+def test_several_matches_on_any_page_are_an_error(fake_forge):
+    fake_forge.max_page_size = 1
+    for branch in ("topic", "other", "topic"):
+        fake_forge.new_pr(branch=branch)
+    with pytest.raises(ForgeError, match="branch topic as their head: #1, #3"):
+        by_branch(fake_forge.environ(), "topic")
+
+
+def test_on_gitea_a_fork_publishes_through_workflow_run(gitea, tmp_path):
+    repo = gitea.new_repo(private=False)
+    repo.new_pr()
+    repo.add_workflow("agent.yml", "pull_request")
+    repo.add_workflow("cost.yml", "{workflow_run: {workflows: [agent.yml], types: [completed]}}")
+    number = repo.new_fork_pr()["number"]
+    agent = repo.take_job()
+    with pytest.raises(ForgeError, match="from a fork"):
+        Client(agent.environ(tmp_path)).edit(number)
+    agent.finish()
+
+    environ = repo.take_job().environ(tmp_path)
+    client = Client(environ)
+    assert by_event(environ) == number
+    assert (client.run().id, client.run().from_fork) == (agent.run_id, True)
+    client.edit(number)
+    assert repo.body(number) == "[cost]"
