@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from runcost_action.errors import RunCostError
 from startup.cache import Cache
 
 TIMEOUT_SECONDS = 180
@@ -39,8 +38,11 @@ _INDEX_REMEDY = (
 _INSTALLER_REMEDY = "Install pip or uv in an earlier step, or use an image that has one."
 
 
-class InstallError(RunCostError, ImportError):
-    """A package is missing and cannot be installed. Code that can do without it catches ImportError."""
+class InstallError(ImportError):
+    """A package cannot be installed. Code that can do without it catches ImportError."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause} {remedy}")
 
 
 class Installer:

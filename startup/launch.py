@@ -6,6 +6,11 @@ import traceback
 from pathlib import Path
 
 ACTION = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ACTION))  # -I leaves it out
+
+from startup.cache import Cache  # noqa: E402
+from startup.installer import InstallError  # noqa: E402
+from startup.packages import LockedPackages  # noqa: E402
 
 # Python itself exits with 0, 1 or 2, so our statuses lie where run.sh can tell them from a crash.
 FINISHED = 100  # plus the action's own status
@@ -13,7 +18,6 @@ WARNED = 110
 
 
 def main() -> int:
-    sys.path.insert(0, str(ACTION))
     try:
         return FINISHED + _run()
     except Exception as error:
@@ -23,18 +27,13 @@ def main() -> int:
 
 
 def _run() -> int:
-    from startup.cache import Cache
-
     cache = Cache([Path(root) for name in ("RUNNER_TOOL_CACHE", "RUNNER_TEMP") if (root := os.environ.get(name))])
     sys.path.insert(0, str(cache.copy_of(ACTION / "runcost_action")))
-
-    from startup.packages import LockedPackages
-
-    # From here on every module comes from the cache or the standard library, where bytecode is worth keeping.
-    sys.dont_write_bytecode = False
     packages = LockedPackages(cache, os.environ)
     packages.add("core")
     sys.meta_path.append(packages)
+    # From here on modules come from the cache, where bytecode is worth keeping.
+    sys.dont_write_bytecode = False
 
     from runcost_action import action
 
@@ -42,8 +41,7 @@ def _run() -> int:
 
 
 def _explain(error: Exception) -> str:
-    # Asked by shape, because the package that defines our errors may be what failed to load.
-    if hasattr(error, "remedy"):
+    if isinstance(error, InstallError):
         return str(error)
     if isinstance(error, OSError):
         remedy = "Check that RUNNER_TOOL_CACHE or RUNNER_TEMP names a writable folder with free space."

@@ -1,0 +1,106 @@
+"""What is installed when, and what later jobs reuse."""
+
+import os
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from startup.cache import Cache
+from tests.startup.runner import ROOT
+
+LOCKS = sorted((ROOT / "startup/locks").glob("*.txt"))
+
+
+@pytest.mark.parametrize("lock", LOCKS, ids=lambda lock: lock.stem)
+def test_a_lock_holds_only_pins_and_their_hashes(lock):
+    pin = r"[a-z0-9-]+==[\w.]+( ; [^/\n]+)?( \\\n    --hash=sha256:[0-9a-f]{64})+\n"
+    assert re.fullmatch(f"({pin})+", lock.read_text())
+
+
+def test_a_lock_is_installed_on_its_first_import(cold):
+    assert cold.run().printed == "ran"
+    assert cold.installed() == ["core", "source"]
+    cold.set_main("from yaml import safe_load; print(safe_load('total: 5'))")
+    assert cold.run().printed == "{'total': 5}"
+    assert cold.installed() == ["core", "source", "source", "yaml"]
+
+
+@pytest.mark.parametrize(
+    ("body", "printed"),
+    [
+        ("import github.PullRequest; print(github.Github(auth=github.Auth.Token('t')).per_page)", "30"),
+        ("import jinja2; print(jinja2.Template('{{ 1 + 1 }}').render())", "2"),
+        ("import markdown_it; print(markdown_it.MarkdownIt().render('*a*'))", "<p><em>a</em></p>"),
+        pytest.param(
+            "import genai_prices as g; print(g.calc_price(g.Usage(input_tokens=9), 'gpt-4o').total_price > 0)",
+            "True",
+            marks=pytest.mark.skipif(sys.version_info < (3, 11), reason="genai-prices needs Python 3.11."),
+        ),
+    ],
+)
+def test_each_lock_is_enough_for_its_library(warm, body, printed):
+    warm.set_main(body)
+    assert warm.run().printed == printed
+
+
+def test_a_package_that_cannot_be_installed_is_an_import_error(warm):
+    (warm.action / "startup/locks/genai_prices.txt").write_text("genai-prices==1 ; python_version < '3'\n")
+    warm.set_main("""
+        try:
+            import genai_prices
+        except ImportError as error:
+            print(error)
+    """)
+    assert warm.run().printed.startswith("pip could not install run-cost's genai_prices packages")
+
+
+def test_a_warm_run_reuses_packages_and_bytecode_though_the_action_moved(cold, index):
+    assert cold.run().printed == "ran"
+    before = {path: path.stat().st_mtime_ns for path in cold.cache.rglob("*.pyc")}
+    assert {"action", "sessions"} <= {path.name.partition(".")[0] for path in before}
+    index.requests.clear()
+    cold.action = cold.action.rename(cold.home / "next job's action")
+    os.utime(cold.action / "runcost_action/action.py", (1, 1))
+    assert cold.run().printed == "ran"
+    assert {path: path.stat().st_mtime_ns for path in cold.cache.rglob("*.pyc")} == before
+    assert index.requests == []
+
+
+def test_a_changed_lock_is_installed_anew_and_its_hashes_are_checked(warm):
+    assert warm.run().printed == "ran"
+    lock = warm.action / "startup/locks/core.txt"
+    lock.write_text(re.sub(r"sha256:\w{8}", "sha256:00000000", lock.read_text()))
+    assert "could not install run-cost's core packages" in warm.run().warning
+
+
+def test_two_jobs_can_fill_one_cache_at_once(cold):
+    with ThreadPoolExecutor() as pool:
+        assert [step.printed for step in pool.map(cold.run, ["first", "second"])] == ["ran", "ran"]
+    assert cold.installed() == ["core", "source"]
+
+
+def test_the_job_that_finishes_second_uses_the_firsts_folder(tmp_path):
+    def build(folder, job):
+        folder.mkdir()
+        (folder / job).touch()
+
+    def overtaken(folder):
+        build(folder, "slow")
+        Cache([tmp_path]).folder("core", [], lambda other: build(other, "fast"))
+
+    folder = Cache([tmp_path]).folder("core", [], overtaken)
+    assert [path.name for path in folder.iterdir()] == ["fast"]
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+@pytest.mark.parametrize("tool_cache", ["unset", "unwritable"])
+def test_runner_temp_stands_in_for_the_tool_cache(cold, tool_cache):
+    cold.cache.write_text("No folder can be made below a file, even by root.")
+    assert cold.run(RUNNER_TOOL_CACHE="" if tool_cache == "unset" else str(cold.cache)).printed == "ran"
+    assert cold.installed(cold.temp) == ["core", "source"]
+
+
+def test_nowhere_to_install_is_a_warning(cold):
+    assert "RUNNER_TEMP names a writable folder" in cold.run(RUNNER_TOOL_CACHE="", RUNNER_TEMP="").warning

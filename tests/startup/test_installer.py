@@ -1,0 +1,146 @@
+"""Each route to an installer, under the settings that callers really have."""
+
+import base64
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.lab.tools import require
+from tests.startup.runner import TOKEN, posix_only
+
+DEBIAN_PYTHON = "/usr/bin/python3"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="pip.conf lies elsewhere on this system.")
+debian_only = pytest.mark.skipif(
+    not (Path("/etc/debian_version").exists() and Path(DEBIAN_PYTHON).exists()), reason="This needs Debian's Python."
+)
+pytestmark = posix_only
+
+
+def add_uv(runner):
+    (runner.bin / "uv").symlink_to(shutil.which("uv", path=Path(sys.executable).parent) or require("uv"))
+
+
+def installer_used(runner):
+    (record,) = runner.cache.glob("run-cost/core-*/msgspec-*.dist-info/INSTALLER")
+    return record.read_text().strip()
+
+
+def user_config(runner, name, text):
+    config = runner.home / "config" / name
+    config.parent.mkdir(parents=True)
+    config.write_text(text)
+    runner.env["XDG_CONFIG_HOME"] = str(runner.home / "config")
+
+
+def test_uv_ignores_the_checkout_and_settings_meant_for_it(cold, index):
+    add_uv(cold)
+    (cold.workspace / "uv.toml").write_text('required-version = "==0.0.1"\n')
+    (cold.workspace / ".python-version").write_text("2.7\n")
+    cold.cache = cold.workspace / "tools"
+    theirs = {"UV_PYTHON": "2.7", "UV_CONSTRAINT": "missing.txt", "UV_EXCLUDE_NEWER": "2001-01-01", "UV_PROJECT": "x"}
+    assert cold.run(UV_DEFAULT_INDEX=index.url, RUNNER_TOOL_CACHE=str(cold.cache), **theirs).printed == "ran"
+    assert installer_used(cold) == "uv"
+    assert index.requests
+
+
+def test_uv_comes_first_and_reads_the_users_index(cold, index):
+    add_uv(cold)
+    user_config(cold, "uv/uv.toml", f'[[index]]\nurl = "{index.url}"\ndefault = true\n')
+    assert cold.run(PIP_INDEX_URL="").printed == "ran"
+    assert installer_used(cold) == "uv"
+    assert index.requests
+
+
+def test_an_index_named_only_for_pip_chooses_pip(cold):
+    add_uv(cold)
+    assert cold.run().printed == "ran"
+    assert installer_used(cold) == "pip"
+
+
+@linux_only
+def test_pip_takes_over_when_uv_cannot_reach_an_index(cold, index):
+    add_uv(cold)
+    user_config(cold, "uv/uv.toml", "offline = true\n")
+    user_config(cold, "pip/pip.conf", f"[global]\nindex-url = {index.url}\n")
+    assert cold.run(PIP_INDEX_URL="").printed == "ran"
+    assert installer_used(cold) == "pip"
+    assert index.requests
+
+
+def test_pip_takes_only_the_index_from_the_callers_settings(cold, index):
+    (cold.workspace / "pins.txt").write_text("requests==2.0.0\n")
+    (cold.workspace / "pip.conf").write_text(
+        f"[global]\nindex-url = {index.url}\nrequire-virtualenv = true\n"
+        "[install]\nuser = true\nprefix = elsewhere\nconstraint = pins.txt\nno-binary = :all:\n"
+    )
+    theirs = {"PIP_USER": "1", "PIP_REQUIRE_VIRTUALENV": "1", "PIP_CONSTRAINT": "pins.txt", "PIP_DRY_RUN": "1"}
+    assert cold.run(PIP_INDEX_URL="", PIP_CONFIG_FILE="pip.conf", **theirs).printed == "ran"
+    assert index.requests
+
+
+def test_proxy_and_index_credentials_are_used(cold, index):
+    login = "reader:index-password"
+    step = cold.run(PIP_INDEX_URL=f"http://{login}@127.0.0.1:{index.server_port}", http_proxy=index.url, no_proxy="")
+    first = index.requests[0]
+    assert first.path.startswith(index.url), "A request through a proxy names the whole URL."
+    assert first.headers["Authorization"] == f"Basic {base64.b64encode(login.encode()).decode()}"
+    assert "index-password" not in step.log
+
+
+@pytest.mark.parametrize("setting", ["PIP_INDEX_URL", "UV_DEFAULT_INDEX"])
+def test_a_failed_install_is_one_warning_and_leaves_nothing_behind(cold, index, setting):
+    add_uv(cold)
+    step = cold.run(**{setting: f"http://reader:secret@127.0.0.1:{index.server_port}/secret/"})
+    assert "could not install run-cost's core packages" in step.warning
+    assert "secret" not in step.log
+    assert cold.installed() == ["source"]
+
+
+def test_an_installer_gets_no_token_and_cannot_speak_to_the_runner(cold, index):
+    said = "::error::forged\n##[error]forged\nGET /secret/simple failed for https://reader:secret@mirror"
+    cold.set_program("uv", f'export -p >"{cold.temp}/seen"; echo "{said}"; exit 1')
+    tokens = dict.fromkeys(["GITHUB_TOKEN", "ACTIONS_RUNTIME_TOKEN", "INPUT_TOKEN", "UV_GITHUB_TOKEN", "MY_KEY"], TOKEN)
+    step = cold.run(UV_DEFAULT_INDEX=index.url, **tokens)
+    assert "forged GET <address> failed" in step.warning
+    assert "##[" not in step.log
+    assert "secret" not in step.log
+    seen = (cold.temp / "seen").read_text()
+    assert index.url in seen
+    assert TOKEN not in seen
+
+
+def test_a_python_without_pip_uses_the_wheel_it_came_with(cold):
+    if not any(Path(os.__file__).with_name("ensurepip").rglob("pip-*.whl")):
+        pytest.skip("This Python came with no pip wheel.")
+    cold.remove_pip()
+    assert cold.run().printed == "ran"
+
+
+@debian_only
+def test_debians_externally_managed_python(cold):
+    cold.set_python(DEBIAN_PYTHON)
+    cold.use_this_machines_index()
+    assert cold.run(PATH=f"{cold.bin}:/usr/bin:/bin").printed == "ran"
+
+
+@debian_only
+def test_debians_python_without_pip_borrows_one_through_apt(cold):
+    def system_state():
+        folders = ("/var/lib/apt", "/var/cache/apt", "/var/lib/dpkg")
+        return {path: path.lstat().st_mtime_ns for folder in folders for path in Path(folder).glob("*")}
+
+    cold.remove_pip(DEBIAN_PYTHON)
+    cold.use_this_machines_index()
+    before = system_state()
+    assert cold.run(PATH=f"{cold.bin}:/usr/bin:/bin").printed == "ran"
+    assert cold.installed() == ["core", "pip", "source"]
+    assert system_state() == before
+
+
+@debian_only
+def test_no_installer_at_all_is_a_warning(cold):
+    cold.remove_pip(DEBIAN_PYTHON)
+    assert "Install pip or uv in an earlier step" in cold.run().warning
