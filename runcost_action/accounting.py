@@ -11,7 +11,7 @@ from runcost_action.copies import count_once
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.model import Notice, Report, Run, Table
 from runcost_action.reading import Reading
-from runcost_action.runs import pull_request_of
+from runcost_action.runs import named_pull_request
 from runcost_action.saved import load_report
 from runcost_action.sessions import Caveat, Damage, RunInfo, Session, Usage, gap
 from runcost_action.tally import steps_of, table_of
@@ -79,7 +79,7 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
         latest=merge_tables(latest, as_run) if latest and len(latest) < len(parts) else None,
         outcome=run.outcome if run else None,
         duration_ms=(run.duration_ms if run else None) or _span(sessions),
-        pull_request=run.pr_url if run and pull_request_of(run) else None,
+        pull_request=run.pr_url if run and named_pull_request(run.pr_url) else None,
     )
     return Accounts(report, sessions)
 
@@ -184,7 +184,7 @@ def _nothing_to_count(reading: Reading, sessions: list[Session], caveats: list[C
         cause = f"Patchmill's records of {missing.id or 'this run'} come with neither its sessions nor a saved cost."
         return NoUsageError(cause, "Upload all of `.patchmill/runs`, or pick another run with `agent-run`.")
     return NoUsageError(
-        f"No usage was found: {len(reading.logs)} of the input's {len(reading.logs) + reading.passed_over} files are logs.",
+        f"No usage was found in the input (logs: {len(reading.logs):,}, other files: {reading.passed_over:,}).",
         " ".join(list(dict.fromkeys(reasons))[:3])
         or "Check that the agent ran, and that the upload has its logs and sets `include-hidden-files: true`.",
     )

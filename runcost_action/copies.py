@@ -51,7 +51,7 @@ def _drop_copies(sessions: list[Session], counted: Counted) -> list[Session]:
 
 
 def _drop_second_records(by_agent: list[list[Session]]) -> list[Session]:
-    """One session can be logged at several levels, such as by Factory, over ACP and by the agent. The fullest counts."""
+    """Factory, an ACP client and the agent can each log one session. The fullest record of it counts."""
     if len(by_agent) == 1:
         return by_agent[0]
     records: dict[object, dict[int, list[Session]]] = defaultdict(lambda: defaultdict(list))

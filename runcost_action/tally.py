@@ -1,6 +1,8 @@
 """From sessions whose usage is counted once to steps and a table."""
 
+import re
 from collections import Counter, defaultdict
+from functools import lru_cache
 from math import fsum
 
 from msgspec.structs import replace
@@ -53,12 +55,13 @@ def steps_of(sessions: list[Session]) -> tuple[Step, ...]:
         is_ours = session.subagent or not session.name  # A name that the user gave a step is shown as it is.
         tally = _Tally(session.usage)
         currency = next(iter(tally.amounts), None)
+        model = session.model or (session.usage[-1].model if session.usage else None)
         lowered = any(caveat.lowers_cost for caveat in session.caveats)
         step = Step(
             name=f"{name} {numbers[name]}" if is_ours and uses[name] > 1 else name,
             stage=session.stage,
             agent=session.agent,
-            model=session.model or (session.usage[-1].model if session.usage else None),
+            model=model and _model_name(model),
             outcome=session.outcome,
             context=session.context,
             cost=None if currency is None else Cost(fsum(tally.amounts[currency]), currency),
@@ -80,9 +83,9 @@ def table_of(sessions: list[Session], caveats: list[Caveat]) -> Table:
     for session in sessions:
         by_model = usage[session.stage]
         for spent in session.usage:
-            by_model[spent.model or UNKNOWN_MODEL].append(spent)
+            by_model[_model_name(spent.model)].append(spent)
         if session.caveats:
-            for model in {None, *(spent.model or UNKNOWN_MODEL for spent in session.usage)}:
+            for model in {None, *(_model_name(spent.model) for spent in session.usage)}:
                 bounds[session.stage, model] += map(_bound, session.caveats)
     stages = []
     for stage, by_model in usage.items():
@@ -107,6 +110,12 @@ def _row(model: str, usages: list[Usage], bounds: list[Totals]) -> ModelTotals:
         unpriced=tally.unpriced,
     )
     return replace(row, **sum_of([row, *bounds]))
+
+
+@lru_cache(maxsize=256)
+def _model_name(model: str | None) -> str:
+    """A local server may name a model by its file, and paths are not published."""
+    return re.sub(r"\A(?:[~.]*|[A-Za-z]:)[/\\](?:.*[/\\](?=.))?", "", model or "") or UNKNOWN_MODEL
 
 
 def _bound(caveat: Caveat) -> Totals:

@@ -15,7 +15,7 @@ from runcost_action import limits
 from runcost_action.sources.files import BUFFER_BYTES, LogFile
 
 # What zipfile raises for a corrupt, encrypted or unsupported archive.
-_FAULTS: tuple[type[Exception], ...] = (
+_FAULTS: tuple[Any, ...] = (
     zipfile.BadZipFile,
     isal_zlib.error,
     lzma.LZMAError,

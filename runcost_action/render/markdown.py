@@ -1,0 +1,53 @@
+"""Text that stays text in a forge's Markdown.
+
+Backslashes do not stop mentions, links or "closes #1" there. A code span stops them all.
+"""
+
+import re
+from collections.abc import Iterable
+
+from runcost_action.render.figures import UNKNOWN, printable, short_name
+
+_PLAIN_NAME = re.compile(r"[^\W_]+(?:[-./ ][^\W_]+)*")
+_LINKED = r"www\.|gh-\d|(?<![-\w.])[0-9a-f]{7,}(?![-\w])"
+_LINKED_NAME = re.compile(_LINKED, re.IGNORECASE)
+_ACTIVE = re.compile(rf"{_LINKED}|[@#<>\[\]*_|\\$`]|&\w+;|!\d|:\S|~.*~", re.IGNORECASE)
+_SIMPLE_CODE = re.compile(r"(?<![^ (])`[\w ./:*~=-]+`(?![^ ).,;:])")
+_PLAIN_COST = re.compile(r"—|(?:≥ )?~?(?:\$[\d.]+|[\d.]+ [A-Za-z]{1,12})")
+_SENTENCE_LENGTH = 400
+
+
+def name(text: str) -> str:
+    """A name from a log, fit for a table cell."""
+    text = short_name(text)
+    if not text or text == UNKNOWN or (_PLAIN_NAME.fullmatch(text) and not _LINKED_NAME.search(text)):
+        return text
+    return _code(text).replace("\\|", "\\ |").replace("|", "\\|")
+
+
+def sentence(text: str) -> str:
+    """A title or a notice. Ours pass unchanged, but a saved report may come from anyone."""
+    text = printable(text)[:_SENTENCE_LENGTH]
+    return _code(text) if _ACTIVE.search(_SIMPLE_CODE.sub("code", text)) else text
+
+
+def cost(text: str) -> str:
+    """A cost as `figures` writes it, whose currency codes come from a log."""
+    return text if all(map(_PLAIN_COST.fullmatch, text.split(" + "))) else name(text)
+
+
+def row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def head(headings: Iterable[str], names: int) -> list[str]:
+    """A table's first two lines. The first `names` columns are text, and the rest are numbers."""
+    headings = list(headings)
+    rule = ("-" * len(text) if index < names else "-" * (len(text) - 1) + ":" for index, text in enumerate(headings))
+    return [row(headings), row(rule)]
+
+
+def _code(text: str) -> str:
+    text = text.replace("<!--", "<! --")  # Patchmill finds markers by substring, even in code.
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"

@@ -1,0 +1,76 @@
+"""The report's tables as rows of plain text. Names are as the logs gave them: each renderer makes them harmless."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from runcost_action.model import USD, Report, Stage, Step, Table, Totals
+from runcost_action.render import figures
+from runcost_action.stages import stage_label
+
+STEP_HEADINGS = ("Step", "Stage", "Model", "Outcome", "Tool calls", "Context", "Cost")
+
+
+class Detail(Enum):
+    MODELS = auto()
+    STAGES = auto()
+    TOTAL = auto()
+
+
+class Row(NamedTuple):
+    kind: Literal["model", "stage", "subtotal", "total"]
+    stage: str  # The label. A subtotal's does not include the word "subtotal".
+    model: str
+    prompt: str
+    output: str
+    cost: str
+
+
+def headings(table: Table) -> tuple[str, ...]:
+    in_usd = all(cost.currency == USD for cost in table.costs)
+    return "Stage", "Model", "Prompt tokens", "Output tokens", "Estimated cost (USD)" if in_usd else "Estimated cost"
+
+
+def table_rows(table: Table, detail: Detail = Detail.MODELS) -> Iterator[Row]:
+    for stage in table.stages:
+        label = stage_label(stage.stage)
+        if detail is Detail.STAGES:
+            yield Row("stage", label, "", *cells(stage))
+        elif detail is Detail.MODELS:
+            yield from (Row("model", label, row.model, *cells(row)) for row in stage.models)
+            if len(stage.models) > 1:
+                yield Row("subtotal", label, "", *cells(stage))
+    yield Row("total", "Total", "", *cells(table))
+
+
+def cells(totals: Totals) -> tuple[str, str, str]:
+    prompt = figures.count(totals.prompt_tokens, complete=totals.tokens_complete)
+    return prompt, figures.count(totals.output_tokens, complete=totals.tokens_complete), figures.cost_of(totals)
+
+
+def step_cells(step: Step) -> tuple[str, ...]:
+    """In the order of STEP_HEADINGS."""
+    model, outcome = step.model or figures.UNKNOWN, step.outcome or figures.UNKNOWN
+    numbers = figures.count(step.tool_calls), figures.context(step.context), figures.step_cost(step)
+    return step.name, stage_label(step.stage), model, outcome, *numbers
+
+
+def costliest(steps: Sequence[Step], most: int) -> list[int]:
+    """The indexes of the `most` costliest steps, in their own order."""
+    by_cost = sorted(range(len(steps)), key=lambda index: -cost.amount if (cost := steps[index].cost) else 0)
+    return sorted(by_cost[:most])
+
+
+def stage_shares(table: Table) -> list[tuple[Stage, float]]:
+    """Each stage's share of the cost, from 0 to 1. There are none across currencies, or of nothing."""
+    if len(table.costs) != 1 or not table.costs[0].amount:
+        return []
+    return [(stage, stage.costs[0].amount / table.costs[0].amount) for stage in table.stages if stage.costs]
+
+
+def cache_share(report: Report) -> str | None:
+    """The percentage of prompt tokens that were read from cache."""
+    counted = [step.tokens for step in report.steps if step.tokens]
+    prompt = sum(tokens.prompt for tokens in counted)
+    known_for_all = prompt and prompt == report.prompt_tokens
+    return figures.percent(sum(tokens.cache_read for tokens in counted), prompt) if known_for_all else None
