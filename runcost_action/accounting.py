@@ -9,9 +9,9 @@ from msgspec.structs import asdict, replace
 from runcost_action.agents.patchmill import MAY_HAVE_IMPLEMENTED
 from runcost_action.copies import count_once
 from runcost_action.errors import DamagedLogError, NoUsageError
+from runcost_action.forge.address import named_pull_request
 from runcost_action.model import Notice, Report, Run, Table
 from runcost_action.reading import Reading
-from runcost_action.runs import named_pull_request
 from runcost_action.saved import load_report
 from runcost_action.sessions import Caveat, Damage, RunInfo, Session, Usage, gap
 from runcost_action.tally import steps_of, table_of
@@ -139,8 +139,8 @@ def _estimated(usage: Usage, estimate: Estimate) -> Usage:
 def _caveats_on_figures(table: Table, sessions: list[Session], *, estimated: bool) -> list[Caveat]:
     usages = [] if table.complete and table.tokens_complete else [u for session in sessions for u in session.usage]
     applies = {
-        NO_PRICE if estimated else NO_COST: any(usage.cost is None for usage in usages),
-        NO_TOKENS: not all(usage.has_tokens for usage in usages),
+        NO_PRICE if estimated else NO_COST: any(usage.cost is None and usage.has_tokens for usage in usages),
+        NO_TOKENS: any(usage.cost is not None and not usage.has_tokens for usage in usages),
         LIST_PRICE: table.list_price,
         UNPRICED: table.unpriced,
     }

@@ -108,6 +108,7 @@ def _add_agent(
     choices = [choose(found, selection) for found in runs.values()]
     counted_with = {member: run for choice in choices for member, run in choice.counted_with.items()}
     reading.choices += choices
+    reading.caveats += [c for found in runs.values() for run in found if run.id in counted_with for c in run.caveats]
     reading.sessions.append(
         [
             replace(session, run=counted_with[session.run] if session.run else places[session.file].run)

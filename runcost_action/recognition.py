@@ -72,7 +72,7 @@ def _recognise_binary(file: LogFile, head: bytes) -> Recognised | Caveat | Flaws
     return Flaws()
 
 
-def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recognised | Flaws:
+def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recognised | Caveat | Flaws:
     strict, flaws, offset, after_text = is_json_lines(file), Flaws(), 0, False
     seen: list[bytes] = []
     for text in texts:
@@ -93,11 +93,18 @@ def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recog
                     limits.check_record(file.name, len(text))
                     flaws.add(offset, NOT_JSON)
         offset += len(text)
+    if after_text and (caveat := _unread_text(head)):
+        return caveat
     if after_text and (flaws.damaged or looks_like_json(head)):
         for _, found in registry.formats():
             if found.signature and re.search(found.signature, head):
                 return Flaws(True, flaws.first_offset, f"it looks like {found.name}, but {NOT_JSON}")
     return flaws if strict else Flaws()
+
+
+def _unread_text(head: bytes) -> Caveat | None:
+    known = (entry for module in registry.MODULES for entry in registry.agent(module).unread_text)
+    return next((caveat for pattern, caveat in known if pattern.search(head)), None)
 
 
 def _read_again(file: LogFile) -> Iterator[bytes]:

@@ -94,6 +94,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     status: str | None = None  # Patchmill's word for how the run ended.
     has_logs: bool = True
     saved_report: bytes | None = None  # Patchmill's own total, as JSON.
+    caveats: tuple[Caveat, ...] = ()  # Those that belong to no one step.
 
 
 class Damage(Struct, frozen=True):

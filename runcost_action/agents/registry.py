@@ -10,6 +10,7 @@ from runcost_action.agents.base import Agent, Format
 MODULES = (
     "pi",
     "patchmill",
+    "factory",
 )
 
 
