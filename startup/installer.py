@@ -1,4 +1,4 @@
-"""Install a lock file into a folder, with whichever installer the runner has."""
+"""Install lock files into a folder, with whichever installer the runner has."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,32 +52,37 @@ class Installer:
         # These two override pip.conf, which is read for its index.
         self._environ |= {"PIP_REQUIRE_VIRTUALENV": "false", "PIP_CONSTRAINT": os.devnull}
 
-    def install(self, lock: Path, target: Path) -> None:
+    def install(self, locks: Sequence[Path], target: Path) -> None:
         # Neither installer reads the other's settings: an index that is named for only one of them chooses it.
         for_pip, for_uv = (not names.isdisjoint(self._environ) for names in (_PIP_INDEX, _UV_INDEX))
         uv = shutil.which("uv")
         if uv and for_uv:
-            return self._with_uv(uv, lock, target)
+            return self._with_uv(uv, locks, target)
         if uv and not for_pip:
             with suppress(InstallError):  # the only reachable index may be in pip.conf
-                return self._with_uv(uv, lock, target)
+                return self._with_uv(uv, locks, target)
             shutil.rmtree(target, ignore_errors=True)
-        return self._with_pip(lock, target)
+        return self._with_pip(locks, target)
 
-    def _with_uv(self, uv: str, lock: Path, target: Path) -> None:
+    def _with_uv(self, uv: str, locks: Sequence[Path], target: Path) -> None:
         # uv reads the nearest project's settings. An empty file ends its search before it meets the caller's.
         target.with_name("uv.toml").touch()
         command = [uv, "pip", "install", "--python", sys.executable, "--link-mode=copy"]
-        self._install("uv", command, lock, target, cwd=target.parent)
+        self._install("uv", command, locks, target, cwd=target.parent)
 
-    def _with_pip(self, lock: Path, target: Path) -> None:
+    def _with_pip(self, locks: Sequence[Path], target: Path) -> None:
         options = ["--no-compile", "--no-user", "--prefix=", "--no-input", "--disable-pip-version-check"]
-        self._install("pip", [sys.executable, "-I", "-X", "utf8", *self._pip(), "install", *options], lock, target)
+        self._install("pip", [sys.executable, "-I", "-X", "utf8", *self._pip(), "install", *options], locks, target)
 
-    def _install(self, name: str, command: list[str], lock: Path, target: Path, cwd: Path | None = None) -> None:
-        failure = self._failure_of([*command, *_LOCKED_WHEELS, "--target", str(target), "-r", str(lock)], cwd)
+    def _install(
+        self, name: str, command: list[str], locks: Sequence[Path], target: Path, cwd: Path | None = None
+    ) -> None:
+        requirements = [argument for lock in locks for argument in ("-r", str(lock))]
+        failure = self._failure_of([*command, *_LOCKED_WHEELS, "--target", str(target), *requirements], cwd)
         if failure or not any(target.glob("*.dist-info")):
-            cause = f"{name} could not install run-cost's {lock.stem} packages ({failure or 'nothing was installed'})."
+            cause = (
+                f"{name} could not install run-cost's {target.name} packages ({failure or 'nothing was installed'})."
+            )
             raise InstallError(cause, _INDEX_REMEDY)
 
     def _pip(self) -> list[str]:

@@ -30,7 +30,9 @@ def _run() -> int:
     cache = Cache([Path(root) for name in ("RUNNER_TOOL_CACHE", "RUNNER_TEMP") if (root := os.environ.get(name))])
     sys.path.insert(0, str(cache.copy_of(ACTION / "runcost_action")))
     packages = LockedPackages(cache, os.environ)
-    packages.add("core")
+    # The import hook would fetch GitHub's client too, but one call of the installer is quicker than two.
+    on_forgejo = os.environ.get("GITHUB_API_URL", "").rstrip("/").endswith("/api/v1")
+    packages.add(["core"] if on_forgejo else ["core", "github"])
     sys.meta_path.append(packages)
     # From here on modules come from the cache, where bytecode is worth keeping.
     sys.dont_write_bytecode = False

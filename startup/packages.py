@@ -21,14 +21,14 @@ class LockedPackages:
         # Containers with different C libraries can share one tool cache.
         self._interpreter = repr((sys.version, EXTENSION_SUFFIXES, platform.machine(), platform.libc_ver())).encode()
 
-    def add(self, name: str) -> None:
-        lock = self._locks[name]
-        key = (self._interpreter, lock.read_bytes())
-        folder = self._cache.folder(name, key, lambda target: self._installer.install(lock, target))
+    def add(self, names: Sequence[str]) -> None:
+        locks = [self._locks[name] for name in names]
+        key = [self._interpreter, *(lock.read_bytes() for lock in locks)]
+        folder = self._cache.folder("+".join(names), key, lambda target: self._installer.install(locks, target))
         sys.path.insert(1, str(folder))
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self._locks:
             return None
-        self.add(name)
+        self.add([name])
         return PathFinder.find_spec(name)

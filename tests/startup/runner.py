@@ -54,6 +54,7 @@ class Runner:
             "PATH": str(self.bin),
             "RUNNER_TEMP": str(self.temp),
             "RUNNER_TOOL_CACHE": str(self.cache),
+            "GITHUB_API_URL": "http://127.0.0.1/api/v1",
             "RUN_COST_TOKEN": TOKEN,
             "PIP_INDEX_URL": index_url,
             "PIP_RETRIES": "0",

@@ -27,10 +27,15 @@ def test_a_lock_is_installed_on_its_first_import(cold):
     assert cold.installed() == ["core", "source", "source", "yaml"]
 
 
+def test_githubs_client_is_installed_with_the_core(cold):
+    cold.set_main("import github.PullRequest; print(github.Github(auth=github.Auth.Token('t')).per_page)")
+    assert cold.run(GITHUB_API_URL="http://127.0.0.1/api/v3").printed == "30"
+    assert cold.installed() == ["core+github", "source"]
+
+
 @pytest.mark.parametrize(
     ("body", "printed"),
     [
-        ("import github.PullRequest; print(github.Github(auth=github.Auth.Token('t')).per_page)", "30"),
         ("import jinja2; print(jinja2.Template('{{ 1 + 1 }}').render())", "2"),
         ("import markdown_it; print(markdown_it.MarkdownIt().render('*a*'))", "<p><em>a</em></p>"),
         pytest.param(

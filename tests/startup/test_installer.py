@@ -73,10 +73,10 @@ def test_pip_takes_over_when_uv_cannot_reach_an_index(cold, index):
 def test_pip_takes_only_the_index_from_the_callers_settings(cold, index):
     (cold.workspace / "pins.txt").write_text("requests==2.0.0\n")
     (cold.workspace / "pip.conf").write_text(
-        f"[global]\nindex-url = {index.url}\nrequire-virtualenv = true\n"
+        f"[global]\nindex-url = {index.url}\n"
         "[install]\nuser = true\nprefix = elsewhere\nconstraint = pins.txt\nno-binary = :all:\n"
     )
-    theirs = {"PIP_USER": "1", "PIP_REQUIRE_VIRTUALENV": "1", "PIP_CONSTRAINT": "pins.txt", "PIP_DRY_RUN": "1"}
+    theirs = {"PIP_USER": "1", "PIP_CONSTRAINT": "pins.txt", "PIP_DRY_RUN": "1"}
     assert cold.run(PIP_INDEX_URL="", PIP_CONFIG_FILE="pip.conf", **theirs).printed == "ran"
     assert index.requests
 
@@ -120,10 +120,12 @@ def test_a_python_without_pip_uses_the_wheel_it_came_with(cold):
 
 
 @debian_only
-def test_debians_externally_managed_python(cold):
+def test_debians_externally_managed_python_where_pip_demands_a_venv(cold):
     cold.set_python(DEBIAN_PYTHON)
     cold.use_this_machines_index()
-    assert cold.run(PATH=f"{cold.bin}:/usr/bin:/bin").printed == "ran"
+    (cold.home / "pip").mkdir()
+    (cold.home / "pip/pip.conf").write_text("[global]\nrequire-virtualenv = true\n")
+    assert cold.run(PATH=f"{cold.bin}:/usr/bin:/bin", XDG_CONFIG_DIRS=f"/etc/xdg:{cold.home}").printed == "ran"
 
 
 @debian_only
