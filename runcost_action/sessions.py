@@ -70,6 +70,7 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     model: str | None = None  # The default is the model of the last usage.
     outcome: Outcome | None = None
     context: Context | None = None
+    readings: list[int] = []  # Each time the log says how full the context is, for the page's chart.
     started: int | None = None  # Epoch milliseconds.
     duration_ms: int | None = None
     tool_calls: int | None = None

@@ -89,6 +89,7 @@ class Batch(Struct, array_like=True, gc=False):
     tool_calls: int = 0
     subagent: str | None = None
     rolls_up: bool = False
+    readings: list[int] = []
 
 
 def _recognises(record: Probe) -> bool:
@@ -128,7 +129,10 @@ def _scan(records: Records[_Entry]) -> Iterator[Batch]:
             if entry.type == "compaction":
                 context = None
         elif message.role == "assistant":
-            context = reader.add_answer(entry, message, inherited) or context
+            measured = reader.add_answer(entry, message, inherited)
+            context = measured or context
+            if measured and not inherited:
+                batch.readings.append(measured)
         elif message.role == "toolResult":
             batch.tool_calls += not inherited
             if message.usage is not None:
@@ -252,6 +256,7 @@ def _assemble(logs: list[Log[Batch]]) -> Iterator[Session]:
             model=batch.model,
             outcome=_OUTCOMES.get(batch.stop_reason),
             context=Context(batch.context) if batch.context and batch.context > 0 else None,
+            readings=batch.readings,
             started=batch.started,
             duration_ms=max(ended - batch.started, 0) if ended and batch.started else None,
             tool_calls=None if echoes else batch.tool_calls,
@@ -270,6 +275,7 @@ def _join(batches: list[Batch], summary_models: dict[str, str | None]) -> Batch:
         for target, usages in ((whole.own, batch.own), (whole.inherited, batch.inherited)):
             target += [replace(u, model=models[u.key]) if u.key in models else u for u in usages] if models else usages
         whole.echoes += batch.echoes
+        whole.readings += batch.readings
         whole.model = batch.model or whole.model
         whole.context = whole.context if batch.context == _AS_BEFORE else batch.context
         whole.stop_reason = batch.stop_reason or whole.stop_reason
