@@ -1,0 +1,1 @@
+"""The run-detail page, as a file and as a live view."""
