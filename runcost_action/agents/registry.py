@@ -11,6 +11,8 @@ MODULES = (
     "pi",
     "patchmill",
     "factory",
+    "codex",
+    "gemini",
 )
 
 

@@ -1,0 +1,251 @@
+"""Codex's rollouts and `exec --json` output, boiled down to turns and runs."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from runcost_action.agents.counts import ONE_RESPONSE, Count, Counts
+from runcost_action.model import Outcome
+from runcost_action.sessions import Usage, epoch_ms
+from runcost_action.sources.records import Records
+
+EXEC_TOOLS = ("command_execution", "collab_tool_call", "file_change", "mcp_tool_call", "web_search")
+_ROLLOUT_TOOLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "web_search_call"))
+_ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[^/]*\Z)")
+
+
+class Tokens(Struct, gc=False):
+    """Input contains both cache counts, and output contains reasoning."""
+
+    input_tokens: Count
+    output_tokens: Count
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    reasoning_output_tokens: Count | None = None
+
+    def __post_init__(self) -> None:
+        if self.cached_input_tokens + self.cache_write_input_tokens > self.input_tokens:
+            raise ValueError("More tokens are cached than were input")
+
+    def counts(self) -> Counts:
+        read, written = self.cached_input_tokens, self.cache_write_input_tokens
+        fresh = self.input_tokens - read - written
+        return Counts(fresh, read, written, self.output_tokens, None, self.reasoning_output_tokens)
+
+    def usage(self, key: str, model: str | None, offset: int, timestamp: str | None) -> Usage:
+        return self.counts().usage(key, model, offset=offset, at=epoch_ms(timestamp), pricing=ONE_RESPONSE)
+
+
+class _Info(Struct, gc=False):
+    total_token_usage: Tokens
+    last_token_usage: Tokens
+    model_context_window: Count | None = None
+
+
+class _Settings(Struct, gc=False):
+    service_tier: str | None = None
+
+
+class _Item(Struct, gc=False):
+    type: str | None = None
+    tool: str | None = None
+    agent_thread_id: str | None = None
+    receiver_thread_ids: tuple[str, ...] = ()
+
+
+class _Present(Struct, gc=False):
+    """An object whose content does not matter."""
+
+
+class _Payload(Struct, gc=False):
+    type: str | None = None
+    name: str | None = None
+    model: str | None = None
+    turn_id: str | None = None
+    response_id: str | None = None
+    usage: Tokens | None = None
+    thread_token_usage: Tokens | None = None
+    info: _Info | None = None
+    model_context_window: Count | None = None
+    thread_settings: _Settings | None = None
+    item: _Item | None = None
+    agent_thread_id: str | None = None
+    error: _Present | str | None = None
+
+
+class RolloutLine(Struct, gc=False):
+    type: str
+    payload: _Payload
+    timestamp: str | None = None
+
+
+class ExecEvent(Struct, gc=False):
+    type: str
+    thread_id: str | None = None
+    item: _Item | None = None
+    usage: Tokens | None = None
+
+
+class Header(Struct, tag=True, array_like=True, gc=False):
+    thread: str
+    started: int | None = None
+    parent: str | None = None  # The thread whose subagent this is.
+    forked_from: str | None = None
+
+
+class Turn(Struct, tag=True, array_like=True, gc=False):
+    """One prompt's work. A scan yields it in parts, each with one model and tier; only the first part has the id."""
+
+    id: str | None = None
+    started: int | None = None
+    ended: int | None = None
+    model: str | None = None  # None: as before.
+    tier: str | None = None  # None: as before. Empty: the standard one.
+    usage: list[Usage] = []
+    events: list[Usage] = []  # From `token_count`, keyed by the running total. Old versions have nothing else.
+    total: Counts | None = None  # The thread's running total at the end.
+    window: int | None = None
+    outcome: Outcome | None = None
+    tool_calls: int = 0
+    delegates: bool = False
+    children: list[str] = []
+
+
+class ExecRun(Struct, tag=True, array_like=True, gc=False):
+    """One `codex exec`. A part without a thread continues the one before it."""
+
+    thread: str | None = None
+    offset: int = 0
+    total: Counts | None = None  # The thread's running total, earlier runs included.
+    outcome: Outcome | None = None
+    tool_calls: int = 0
+    delegates: bool = False
+    children: list[str] = []
+
+
+def mark(total: Counts) -> str:
+    """Names a reading of a running total."""
+    return f"{total.prompt}/{total.cache_read}/{total.output}"
+
+
+def turn_name(turn_id: str | None, timestamp: str | None) -> str:
+    return turn_id or f"at {timestamp}"
+
+
+def scan_rollout(records: Records[RolloutLine]) -> list[Header | Turn]:
+    reader = _RolloutReader(records)
+    timestamp = None
+    for line in records:
+        kind, payload = line.type, line.payload
+        if kind == "response_item":
+            if payload.type in _ROLLOUT_TOOLS:
+                reader.turn.tool_calls += 1
+                reader.turn.delegates |= payload.name == "spawn_agent"
+        elif kind == "event_msg":
+            if payload.type == "task_started":
+                reader.start(Turn(turn_name(payload.turn_id, line.timestamp), epoch_ms(line.timestamp)), timestamp)
+            reader.add_event(payload, line.timestamp)
+        elif kind == "token_usage_record":
+            reader.add_response(payload, line.timestamp)
+        elif kind == "turn_context":
+            reader.change_settings(payload.model, None)
+        else:
+            continue
+        if payload.type != "thread_settings_applied":  # A resume writes that before its turn starts.
+            timestamp = line.timestamp
+    reader.start(Turn(), timestamp)
+    return [_header(records), *reader.turns] if reader.is_first else [*reader.turns]
+
+
+class _RolloutReader:
+    def __init__(self, records: Records[RolloutLine]) -> None:
+        self.turns: list[Turn] = []
+        self.turn = Turn()
+        self.is_first = records.offset == 0
+        self._records = records
+        self._total: Tokens | None = None
+
+    def start(self, turn: Turn, last_timestamp: str | None = None) -> None:
+        self.turn.ended = epoch_ms(last_timestamp) if last_timestamp else None
+        self.turn.total = self._total.counts() if self._total else None
+        self.turns.append(self.turn)
+        self.turn, self._total = turn, None
+
+    def change_settings(self, model: str | None, tier: str | None) -> None:
+        turn = self.turn
+        if model in (None, turn.model) and tier in (None, turn.tier):
+            return
+        if turn.usage or turn.events:
+            self.start(turn := Turn(model=turn.model, tier=turn.tier))
+        turn.model, turn.tier = model or turn.model, turn.tier if tier is None else tier
+
+    def add_response(self, payload: _Payload, timestamp: str | None) -> None:
+        if payload.usage is None or not payload.response_id:
+            self._records.damaged("a usage record has no counts or no response id")
+        if payload.usage is not None:
+            key = payload.response_id or f"{timestamp} {mark(payload.usage.counts())}"
+            self.turn.usage.append(payload.usage.usage(key, payload.model, self._records.offset, timestamp))
+            self._total = payload.thread_token_usage
+
+    def add_event(self, payload: _Payload, timestamp: str | None) -> None:
+        kind, turn = payload.type, self.turn
+        if item := payload.item:
+            if item.agent_thread_id or item.receiver_thread_ids:
+                turn.children += [item.agent_thread_id] if item.agent_thread_id else item.receiver_thread_ids
+            turn.delegates |= item.type == "EnteredReviewMode"
+        elif kind == "token_count" and (info := payload.info):
+            self._total, last = info.total_token_usage, info.last_token_usage
+            turn.window = info.model_context_window or turn.window
+            if not turn.usage and (last.input_tokens or last.output_tokens):
+                turn.events.append(last.usage(mark(self._total.counts()), None, self._records.offset, timestamp))
+        elif kind == "task_started":
+            turn.window = payload.model_context_window
+        elif kind == "task_complete":
+            turn.outcome = "completed" if payload.error is None else "failed"
+        elif kind == "turn_aborted":
+            turn.outcome = "cancelled"
+        elif payload.thread_settings:
+            self.change_settings(None, payload.thread_settings.service_tier or "")
+        elif payload.agent_thread_id:
+            turn.children.append(payload.agent_thread_id)
+
+
+def _header(records: Records[RolloutLine]) -> Header:
+    """The first `session_meta` names the thread. A later one is a copy of the parent's."""
+    opening = records.opening
+    payload = opening.get("payload") if opening.get("type") == "session_meta" else None
+    named = _ID_IN_NAME.search(records.file.name)
+    thread = _text(payload, "id") or (named[0] if named else records.file.name)
+    started = epoch_ms(_text(payload, "timestamp") or opening.get("timestamp"))
+    spawner = _text(payload, "source", "subagent", "thread_spawn", "parent_thread_id")
+    return Header(thread, started, _text(payload, "parent_thread_id") or spawner, _text(payload, "forked_from_id"))
+
+
+def _text(value: object, *path: str) -> str | None:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else None
+
+
+def scan_exec(records: Records[ExecEvent]) -> Iterator[ExecRun]:
+    run = ExecRun(offset=records.offset)
+    for event in records:
+        if event.type == "thread.started":
+            if not event.thread_id:
+                records.damaged("a thread has no id")
+            yield run
+            run = ExecRun(event.thread_id or "", records.offset)
+        elif event.type == "turn.started":
+            run.outcome = "unfinished"
+        elif event.type == "turn.failed":
+            run.outcome = "failed"
+        elif event.type == "turn.completed":
+            if event.usage is None:
+                records.damaged("a completed turn has no usage")
+            run.outcome, run.total = "completed", event.usage.counts() if event.usage else run.total
+        elif item := event.item:
+            run.tool_calls += event.type == "item.completed" and item.type in EXEC_TOOLS
+            run.delegates |= item.type == "collab_tool_call"
+            run.children += item.receiver_thread_ids if item.tool == "spawn_agent" else ()
+    yield run

@@ -1,0 +1,127 @@
+"""Gemini CLI's chats as a transcript for each prompt, and its outputs as one for each run."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from runcost_action.transcript import Kind, ToolState, Transcripts, tool_label
+
+_STATES: dict[str | None, ToolState] = {"success": "complete", "error": "failed", "cancelled": "interrupted"}
+_KINDS: dict[str | None, Kind] = {"user": "prompt", "gemini": "text", "error": "error"}
+
+
+class _Error(Struct):
+    message: str = ""
+
+
+class _Output(Struct):
+    response: str = ""
+    stats: Any = None
+    error: _Error | None = None
+
+
+class JsonNarrator:
+    record = _Output
+
+    def __init__(self, transcripts: Transcripts) -> None:
+        self._transcripts, self._run = transcripts, 0
+
+    def add(self, output: _Output) -> None:
+        if output.stats is not None or output.error:
+            self._run += 1
+            transcript = self._transcripts[str(self._run)]
+            transcript.say("text", output.response)
+            transcript.say("error", output.error.message if output.error else "")
+
+
+class _Event(Struct):
+    type: str
+    role: str | None = None
+    content: str = ""
+    delta: bool = False
+    message: str = ""
+    tool_id: str = ""
+    tool_name: str = ""
+    parameters: Any = None
+    status: str | None = None
+    output: Any = None
+    error: _Error | None = None
+
+
+class StreamNarrator:
+    record = _Event
+
+    def __init__(self, transcripts: Transcripts) -> None:
+        self._transcripts, self._run = transcripts, 0
+
+    def add(self, event: _Event) -> None:
+        self._run += event.type == "init"
+        transcript, problem = self._transcripts[str(self._run)], event.error.message if event.error else event.message
+        if event.type == "message":
+            transcript.say("prompt" if event.role == "user" else "text", event.content, continued=event.delta)
+        elif event.type == "tool_use":
+            label = tool_label(event.tool_name, event.parameters)
+            transcript.tool(event.tool_id, label=label, kind=event.tool_name, input=event.parameters)
+        elif event.type == "tool_result":
+            transcript.tool(event.tool_id, state=_STATES.get(event.status), output=event.output or problem or None)
+        else:
+            transcript.say("error", problem)
+
+
+class _Part(Struct, rename="camel"):
+    text: str = ""
+    function_response: Any = None
+
+
+class _Thought(Struct):
+    subject: str = ""
+    description: str = ""
+
+
+class _Call(Struct):
+    id: str = ""
+    name: str = ""
+    args: Any = None
+    status: str | None = None
+    result: Any = None
+
+
+class _Line(Struct, rename="camel"):
+    id: str = ""
+    type: str | None = None
+    content: str | list[_Part | str] | _Part | None = None
+    thoughts: list[_Thought] = []
+    tool_calls: list[_Call] = []
+    messages: "list[_Line]" = []
+
+
+class ChatNarrator:
+    """A message is written again whenever its tool calls change, so what it says is told only once."""
+
+    record = _Line
+
+    def __init__(self, transcripts: Transcripts) -> None:
+        self._transcripts, self._prompt = transcripts, ""
+        self._prompt_of: dict[str, str] = {}
+        self._told: set[str] = set()
+
+    def add(self, record: _Line) -> None:
+        for line in record.messages or (record,):
+            given = line.content if isinstance(line.content, list) else [line.content or ""]
+            parts = [_Part(part) if isinstance(part, str) else part for part in given]
+            if line.type is None or any(part.function_response for part in parts):
+                continue
+            if line.type == "user" and line.id not in self._prompt_of:
+                self._prompt = line.id
+            self._tell(line, "".join(part.text for part in parts))
+
+    def _tell(self, line: _Line, text: str) -> None:
+        transcript = self._transcripts[self._prompt_of.setdefault(line.id, self._prompt)]
+        if line.id not in self._told and (text or line.thoughts):
+            self._told.add(line.id)
+            for thought in line.thoughts:
+                transcript.say("reasoning", f"{thought.subject}\n{thought.description}".strip())
+            transcript.say(_KINDS.get(line.type, "output"), text)
+        for call in line.tool_calls:
+            label, state = tool_label(call.name, call.args), _STATES.get(call.status)
+            transcript.tool(call.id, label=label, kind=call.name, state=state, input=call.args, output=call.result)
