@@ -142,7 +142,7 @@ def _caveats_on_figures(table: Table, sessions: list[Session], *, estimated: boo
         NO_PRICE if estimated else NO_COST: any(usage.cost is None and usage.has_tokens for usage in usages),
         NO_TOKENS: any(usage.cost is not None and not usage.has_tokens for usage in usages),
         LIST_PRICE: table.list_price,
-        UNPRICED: table.unpriced,
+        UNPRICED: table.unpriced and not any(PARTIAL in session.caveats for session in sessions),
     }
     return [caveat for caveat, holds in applies.items() if holds]
 

@@ -12,7 +12,7 @@ class RunCostError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.cause} {self.remedy}"
+        return f"{self.cause} {self.remedy}".strip()
 
 
 class SettingError(RunCostError):

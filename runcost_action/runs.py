@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.forge.address import pull_request_address
+from runcost_action.forge.address import named_pull_request
 from runcost_action.sessions import RunInfo
 
 
@@ -33,18 +33,14 @@ def choose(runs: list[RunInfo], selection: Selection) -> Choice:
     tops = named + [run for run in runs if run.parent not in known and run not in named] or runs
     families = {top.id: _family(top, children) for top in tops}
     roots = [replace(top, pr_url=_first_pull_request(families[top.id])) for top in tops]
-    for_target = [run for run in roots if selection.pull_request and named_pull_request(run.pr_url) == selection.pull_request]
+    for_target = [
+        run for run in roots if selection.pull_request and named_pull_request(run.pr_url) == selection.pull_request
+    ]
     chosen = roots[0] if named else max(for_target or roots, key=_age)
     others = sorted((run for run in roots if run is not chosen), key=_age)
     earlier = [run for run in others if selection.whole_pull_request and _same_work(run, chosen, selection)]
     counted_with = {member.id: run.id for run in [*earlier, chosen] for member in families[run.id]}
     return Choice(chosen, counted_with, earlier, [run for run in others if run.id not in counted_with], bool(named))
-
-
-def named_pull_request(url: str | None) -> tuple[str, int] | None:
-    """The lower-case owner/repo and the number in a pull request's URL."""
-    address = pull_request_address(url or "")
-    return (address.repository.lower(), address.number) if address else None
 
 
 def _same_work(run: RunInfo, chosen: RunInfo, selection: Selection) -> bool:

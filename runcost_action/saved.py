@@ -39,7 +39,15 @@ def load_report(name: str, text: bytes) -> Report:
 
 
 def dump_report(report: Report) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(report), indent=2) + b"\n"
+    return _indented(report)
+
+
+def report_schema() -> bytes:
+    return _indented({"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Report)})
+
+
+def _indented(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
 
 
 def _checked_table(table: _TableT) -> _TableT:

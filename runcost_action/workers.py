@@ -8,7 +8,7 @@ one pipe. A batch that a worker did not deliver is scanned here, so its errors a
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -35,9 +35,11 @@ class _Delivered(Scanned, frozen=True):
     facts: msgspec.Raw = msgspec.Raw()
 
 
-def scan_files(files: list[LogFile], progress: Progress) -> list[Scanned]:
+def scan_files(
+    files: list[LogFile], progress: Progress, pieces_of: Callable[[LogFile], Iterable[Piece]] = cut
+) -> list[Scanned]:
     """One result for each file."""
-    pieces = [list(cut(file)) for file in files]
+    pieces = [list(pieces_of(file)) for file in files]
     results = iter(_scan_pieces([piece for of_file in pieces for piece in of_file], progress))
     return [join(list(islice(results, len(of_file)))) for of_file in pieces]
 
@@ -70,8 +72,7 @@ def work(folder: str) -> None:
     gc.disable()
     with open(os.path.join(folder, "batches"), "rb") as stream:
         batches = msgspec.msgpack.decode(stream.read(), type=list[msgspec.Raw])
-    while ticket := os.read(sys.stdin.fileno(), 1):
-        number = _number(ticket)
+    while (number := _draw(sys.stdin.fileno())) is not None:
         results = list(map(scan, msgspec.msgpack.decode(batches[number], type=list[Piece])))
         with open(unfinished := os.path.join(folder, str(os.getpid())), "wb") as stream:
             stream.write(msgspec.msgpack.encode(results))
@@ -105,16 +106,17 @@ def _share(batches: list[list[Piece]], workers: int, finish: Callable[[int, list
         for _ in range(workers):
             children.append(stack.enter_context(subprocess.Popen(command, stdin=tickets, stderr=subprocess.DEVNULL)))
             stack.callback(children[-1].kill)
-        while ticket := os.read(tickets, 1):
-            finish(_number(ticket), list(map(scan, batches[_number(ticket)])))
+        while (number := _draw(tickets)) is not None:
+            finish(number, list(map(scan, batches[number])))
             receive()
         for child in children:
             child.wait()
         receive()
 
 
-def _number(ticket: bytes) -> int:
-    return ticket[0] - _FIRST_TICKET
+def _draw(tickets: int) -> int | None:
+    ticket = os.read(tickets, 1)
+    return ticket[0] - _FIRST_TICKET if ticket else None
 
 
 def _with_facts(result: _Delivered) -> Scanned:

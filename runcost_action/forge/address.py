@@ -30,6 +30,12 @@ def pull_request_address(url: str) -> Address | None:
     return _parse(_PULL_REQUEST, url)
 
 
+def named_pull_request(url: str | None) -> tuple[str, int] | None:
+    """The lower-cased repository and the number in a pull request's URL."""
+    address = pull_request_address(url or "")
+    return (address.repository.lower(), address.number) if address else None
+
+
 def run_address(url: str) -> Address | None:
     return _parse(_RUN, url)
 

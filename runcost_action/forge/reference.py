@@ -41,9 +41,3 @@ def parse_reference(text: str, config: ForgeConfig) -> Reference:
             f"Set `pr` to a pull request of {config.repository}.",
         )
     return Reference(address.number, text.rstrip("/"))
-
-
-def named_pull_request(url: str) -> tuple[str, int] | None:
-    """The lower-cased repository and the number in a pull request's URL."""
-    address = pull_request_address(url)
-    return (address.repository.lower(), address.number) if address else None

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runcost_action.errors import SettingError
+from runcost_action.forge.address import named_pull_request
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.reference import Reference, named_pull_request, parse_reference
+from runcost_action.forge.reference import Reference, parse_reference
 
 CONFIG = ForgeConfig("https://api.github.com", "https://github.com", "author/demo")
 URL = "https://github.com/author/demo/pull/12"

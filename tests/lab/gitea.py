@@ -90,6 +90,14 @@ class Gitea:
         assert reply.ok, (method, path, reply.status_code, reply.text)
         return reply.json() if reply.content else None
 
+    def render(self, text, repository):
+        """The HTML of a description or comment."""
+        fields = {"text": text, "mode": "comment", "context": f"/{repository}"}
+        headers = {"Authorization": f"token {self.token}"}
+        return requests.post(
+            f"{self.url}/api/v1/repos/{repository}/markup", headers=headers, json=fields, timeout=60
+        ).text
+
     def unique(self, prefix):
         return f"{prefix}-{next(self._serial)}"
 

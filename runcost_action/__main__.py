@@ -1,0 +1,3 @@
+from runcost_action.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,62 @@
+"""The report as tables for a terminal or a pipe."""
+
+from typing import TextIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from runcost_action.budget import Verdict
+from runcost_action.model import Report
+from runcost_action.render import figures, rows
+from runcost_action.render.block import budget_lines
+
+_UNLIMITED_WIDTH = 1000
+_ROW_STYLES = {"subtotal": "dim", "total": "bold"}
+_BUDGET_STYLES = {"over": "bold red", "within": "green", "unknown": "yellow"}
+
+
+def render_tables(report: Report, title: str, verdict: Verdict, stream: TextIO, *, steps: bool) -> str:
+    """The text for `stream`, in the width, colours and characters that it can show."""
+    console = Console(file=stream, width=None if stream.isatty() else _UNLIMITED_WIDTH, highlight=False)
+    with console.capture() as captured:
+        _print(console, report, title, verdict, steps=steps)
+    return captured.get()
+
+
+def _print(console: Console, report: Report, title: str, verdict: Verdict, *, steps: bool) -> None:
+    table = _table(rows.headings(report), names=2)
+    for row in rows.table_rows(report):
+        if row.kind == "total":
+            table.add_section()
+        stage = f"{row.stage} subtotal" if row.kind == "subtotal" else row.stage
+        table.add_row(*map(_cell, (stage, *row[2:])), style=_ROW_STYLES.get(row.kind))
+    console.print(Text(figures.printable(title), style="bold"), end="\n\n")
+    console.print(table)
+    if steps and report.steps:
+        table = _table(rows.STEP_HEADINGS, names=4)
+        for step in report.steps:
+            table.add_row(*map(_cell, rows.step_cells(step)))
+        console.print("", table)
+    remarks = [Text(line, style=_BUDGET_STYLES[verdict.standing]) for line in budget_lines(verdict)]
+    if share := rows.cache_share(report):
+        remarks.append(Text(f"{share} of prompt tokens were read from cache.", style="dim"))
+    remarks += [Text.assemble(("Note: ", "yellow"), figures.printable(notice.message)) for notice in report.notices]
+    if remarks:
+        console.print("", *remarks, sep="\n")
+
+
+def _table(headings: tuple[str, ...], names: int) -> Table:
+    # Cells fold and are never cut: a number that lost its end would be a wrong number.
+    columns = (
+        Column(text, justify="left" if index < names else "right", overflow="fold")
+        for index, text in enumerate(headings)
+    )
+    return Table(
+        *columns, box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim"
+    )
+
+
+def _cell(text: str) -> Text:
+    return Text(figures.short_name(text))

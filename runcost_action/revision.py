@@ -1,0 +1,53 @@
+"""A description with the report in it, as detailed as the forge's length limit allows."""
+
+from runcost_action import history
+from runcost_action.budget import Verdict, judge
+from runcost_action.description import BLOCK, HISTORY, read_region, splice
+from runcost_action.errors import DescriptionError
+from runcost_action.model import Report, Run, Totals
+from runcost_action.render.block import render_block
+from runcost_action.render.rows import Detail
+from runcost_action.settings import Settings
+from runcost_action.totals import sum_of
+
+_FALLBACKS = (
+    (Detail.MODELS, history.MOST_ROWS),
+    (Detail.MODELS, 10),
+    (Detail.STAGES, 10),
+    (Detail.TOTAL, 1),
+)
+
+
+class Revision:
+    """Is applied to each fresh read of the description. `total` and `verdict` then include the runs listed there."""
+
+    def __init__(self, report: Report, settings: Settings, run_url: str | None = None) -> None:
+        self._report, self._settings = report, settings
+        runs = report.runs or (Run(**sum_of([report])),)
+        self._own_rows = [history.row_for(run, run_url) for run in runs] if settings.whole_pull_request else []
+        self.rows: list[history.Row] = []
+
+    @property
+    def total(self) -> Totals:
+        if self._settings.whole_pull_request:
+            return history.total(self.rows) if self.rows else self._report
+        return self._report.latest or self._report
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self._settings.budget, self.total, self._report.latest or self._report)
+
+    def apply(self, body: str, limit: float = float("inf")) -> str:
+        if self._own_rows:
+            listed = history.restore(history.parse(read_region(body, HISTORY)), self.rows)
+            self.rows = history.merge(listed, self._own_rows)
+        for detail, most_rows in _FALLBACKS:
+            revised = splice(body, BLOCK, render_block(self._report, self._settings.title, self.verdict, detail))
+            if self.rows:
+                revised = splice(revised, HISTORY, history.render(history.fold(self.rows, most_rows)))
+            if len(revised) <= limit:
+                return revised
+        raise DescriptionError(
+            f"The description has no room for the run's cost within the forge's limit of {limit:,} characters.",
+            "Shorten the description and run this again.",
+        )
