@@ -6,7 +6,7 @@ from runcost_action.model import Stage, Step, Table
 from runcost_action.render.rows import stage_shares
 from runcost_action.sessions import Session
 
-_MAX_POINTS = 120
+_MAX_POINTS = 80
 _MAX_SLICES = 6  # The style sheet has this many colours.
 
 

@@ -35,15 +35,21 @@ class LivePage:
         with self._lock:
             try:
                 files = list_files(self._sources)
-                if not self._latest or self._latest[0] != files:
-                    self._latest = files, _snapshot(self._render(files))
+                watched = files + self._journals_beside(files)
+                if not self._latest or self._latest[0] != watched:
+                    self._follower.expect(watched)
+                    self._latest = watched, _snapshot(self._render(files))
             except RunCostError as problem:  # Not kept: a file can become readable without changing.
                 self._latest = None
                 return _snapshot(render_problem(problem, self._title))
             return self._latest[1]
 
+    def _journals_beside(self, files: list[LogFile]) -> list[LogFile]:
+        """A database that is named by itself grows in a file that no listing has."""
+        named = (file for file in files if file.member is None and file.path == self._sources[file.source].path)
+        return [journal for file in named if (journal := file.sibling("-wal"))]
+
     def _render(self, files: list[LogFile]) -> str:
-        self._follower.expect(files)
         reading = read(self._sources, files, self._selection, self._follower.scan_files)
         try:
             accounts = self._count(reading)

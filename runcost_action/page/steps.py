@@ -25,7 +25,9 @@ class ShownStep(NamedTuple):
 def shown_steps(accounts: Accounts, reading: Reading, narration: Narration) -> list[ShownStep]:
     """In the report's order."""
     steps, sessions = accounts.report.steps, accounts.sessions
-    ranked = sorted(range(len(steps)), key=lambda index: _importance(steps[index]), reverse=True)[:MAX_STEPS]
+    newest = max(range(len(sessions)), key=lambda index: sessions[index].started or 0, default=None)
+    importance = [_importance(step, is_newest=index == newest) for index, step in enumerate(steps)]
+    ranked = sorted(range(len(steps)), key=importance.__getitem__, reverse=True)[:MAX_STEPS]
     told = narration.tell([sessions[index] for index in ranked], reading) if sessions else None
     shown, seen = [], Counter[object]()
     for index, rank in sorted((index, rank) for rank, index in enumerate(ranked)):
@@ -38,6 +40,7 @@ def shown_steps(accounts: Accounts, reading: Reading, narration: Narration) -> l
     return shown
 
 
-def _importance(step: Step) -> tuple[bool, float, int]:
+def _importance(step: Step, *, is_newest: bool) -> tuple[bool, float, int]:
     """A step that may still be running comes first, since its cost is not known yet."""
-    return step.outcome == "unfinished", step.cost.amount if step.cost else 0, step.tokens.prompt if step.tokens else 0
+    may_be_running = step.outcome == "unfinished" or (is_newest and step.outcome is None)
+    return may_be_running, step.cost.amount if step.cost else 0, step.tokens.prompt if step.tokens else 0

@@ -48,6 +48,19 @@ function removed(node) {
   return following;
 }
 
+// Whatever is in the middle of the window stays there, however much comes or goes above it.
+function keepingInPlace(change) {
+  const landmarks = scrollY ? [...document.querySelectorAll("main > *, .step, .step[open] .transcript > *")] : [];
+  const anchor = landmarks.findLast((element) => topOf(element) < innerHeight / 2);
+  const top = anchor && topOf(anchor);
+  change();
+  if (anchor?.isConnected) scrollBy(0, topOf(anchor) - top);
+}
+
+function topOf(element) {
+  return element.getBoundingClientRect().top;
+}
+
 function show(state, text) {
   if (connection.className !== state) Object.assign(connection, { className: state, textContent: text });
 }
@@ -58,7 +71,7 @@ async function refresh() {
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const id of opened) page.getElementById(id)?.setAttribute("open", "");
-  patch(document.querySelector("main"), page.querySelector("main"));
+  keepingInPlace(() => patch(document.querySelector("main"), page.querySelector("main")));
   etag = response.headers.get("ETag");
 }
 
