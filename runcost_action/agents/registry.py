@@ -11,7 +11,10 @@ MODULES = (
     "pi",
     "patchmill",
     "factory",
+    "acp",
+    "claude",
     "codex",
+    "opencode",
     "gemini",
 )
 

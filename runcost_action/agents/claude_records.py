@@ -1,0 +1,152 @@
+"""The fields of Claude Code's records that counting needs. Output and transcripts share the API's message."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from runcost_action.agents.counts import Count
+from runcost_action.model import Amount
+from runcost_action.sources.lines import Probe
+
+_TRANSCRIPT_NOTES = ("cost-state", "queue-operation", "api-request-route")
+
+
+class _CacheWrites(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
+class _OutputDetails(Struct, gc=False):
+    thinking_tokens: Count | None = None
+
+
+class ApiUsage(Struct, gc=False):
+    # Other records have other things under `usage`, so the reader checks that the two required counts are there.
+    input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    output_tokens_details: _OutputDetails | None = None
+    cache_creation: _CacheWrites | None = None
+    iterations: "list[ApiUsage] | None" = None
+    speed: str | None = None
+    type: str | None = None  # Of an iteration, like `model`.
+    model: str | None = None
+
+
+class _Block(Struct, gc=False):
+    type: str | None = None
+    id: str | None = None
+
+
+class Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: list[_Block] | str | None = None
+    stop_reason: str | None = None
+    usage: ApiUsage | None = None
+
+
+class ModelUsage(Struct, rename="camel", gc=False):
+    input_tokens: Count
+    output_tokens: Count
+    cost: Amount = field(name="costUSD")
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    thinking_tokens: Count | None = None
+    context_window: Count | None = None
+    cost_basis: str | None = None
+
+
+class _ToolResult(Struct, rename="camel", gc=False):
+    agent_id: Any = None
+
+
+class Entry(Struct, rename="camel", gc=False):
+    """A line of a transcript."""
+
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    message: Message | None = None
+    type: str | None = None
+    timestamp: str | None = None
+    session_id: str | None = None
+    subtype: str | None = None
+    request_session_id: str | None = None
+    attribution_agent: str | None = None
+    tool_use_result: _ToolResult | list[Raw] | str | None = None
+    cost: Amount | None = field(default=None, name="costUSD")
+    total_cost: Amount | None = field(default=None, name="totalCostUSD")
+    model_usage: dict[str, ModelUsage] | None = None
+    start_time: int | None = None
+    has_unknown_model_cost: bool = False
+
+
+class _StreamEvent(Struct, gc=False):
+    type: str | None = None
+    message: Message | None = None
+    usage: ApiUsage | None = None
+    delta: Message | None = None
+
+
+class SubagentStats(Struct, gc=False):
+    spawned: int = 0
+    completed: int = 0
+    failed: int = 0
+    killed: dict[str, int] | int = 0
+
+    @property
+    def running(self) -> int:
+        killed = self.killed if isinstance(self.killed, int) else sum(self.killed.values())
+        return self.spawned - self.completed - self.failed - killed
+
+
+class Event(Struct, gc=False):
+    """A record of `stream-json` or `json` output, or of an execution file."""
+
+    type: str | None = None
+    subtype: str | None = None
+    message: Message | None = None
+    event: _StreamEvent | None = None
+    parent_tool_use_id: str | None = None
+    session_id: str | None = None
+    uuid: str | None = None
+    timestamp: str | None = None
+    api_message_id: str | None = None
+    subagent_type: str | None = None
+    model: str | None = None
+    claude_code_version: str | None = None
+    total_cost_usd: Amount | None = None
+    usage: ApiUsage | None = None
+    model_usage: dict[str, ModelUsage] | None = field(default=None, name="modelUsage")
+    model_usage_since_last_result: dict[str, ModelUsage] | None = None
+    subagent_stats: SubagentStats | None = None
+    result_index: int | None = None
+    duration_ms: float | None = None
+    is_error: bool | None = None
+    terminal_reason: str | None = None
+
+
+def is_output(record: Probe) -> bool:
+    kind = record.get("type")
+    if kind == "result":
+        return "total_cost_usd" in record or "modelUsage" in record or ("num_turns" in record and "subtype" in record)
+    if "session_id" not in record:
+        return False
+    if kind == "system":
+        return record.get("subtype") == "init" and ("claude_code_version" in record or "tools" in record)
+    return kind == "assistant" and "sessionId" not in record and _has_api_message(record, "usage")
+
+
+def is_transcript(record: Probe) -> bool:
+    if "sessionId" not in record and "parentUuid" not in record and "requestId" not in record:
+        return False
+    kind = record.get("type")
+    return kind in _TRANSCRIPT_NOTES or (kind in ("user", "assistant") and _has_api_message(record, "content", "usage"))
+
+
+def may_hold_usage(record: Probe) -> bool:
+    return record.get("type") in ("assistant", "result", "cost-state", "stream_event")
+
+
+def _has_api_message(record: Probe, *fields: str) -> bool:
+    return isinstance(message := record.get("message"), dict) and any(name in message for name in fields)
