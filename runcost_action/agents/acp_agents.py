@@ -6,16 +6,19 @@ from runcost_action.sessions import Caveat, gap
 
 CLAUDE = "Claude Code"
 OPENCODE = "opencode"
-_NAMES = {"claude": CLAUDE, "opencode": OPENCODE, "codex": "Codex", "gemini": "Gemini CLI"}
+CODEX = "Codex"
+CHECKED = (CLAUDE, OPENCODE, CODEX)  # Known to count tokens afresh in each turn.
+_NAMES = {"claude": CLAUDE, "opencode": OPENCODE, "codex": CODEX, "gemini": "Gemini CLI"}
 
 # Both agents start a subagent with a tool call that has this argument.
 SUBAGENT_ARGUMENT = re.compile(rb'[{,]\s*\\?"subagent_type\\?"')
 
 UNFINISHED = gap("unfinished", "A step is still running or was killed, so its latest spending may be missing.")
 NO_USAGE = gap("step-without-usage", "A step ended without reporting all that it spent.")
-LAST_CALL_ONLY = Caveat(
-    "last-call-only", "opencode's token counts cover only the last model call of each turn.", lowers_tokens=True
-)
+LAST_CALL_ONLY = {
+    agent: Caveat("last-call-only", f"{agent}'s token counts cover only each turn's last call.", lowers_tokens=True)
+    for agent in (OPENCODE, CODEX)
+}
 SUBAGENT_COST = gap("subagent-cost", "An opencode step ran subagents, which opencode leaves out of its cost.")
 SUBAGENT_TOKENS = Caveat(
     "subagent-tokens", "A step ran subagents, which are in its cost but not in its token counts.", lowers_tokens=True
@@ -36,6 +39,6 @@ def currency_code(currency: str) -> str:
 
 def token_caveats(agent: str, *, has_tokens: bool, delegates: bool) -> list[Caveat]:
     """What the counts at the end of a turn leave out."""
-    if agent == OPENCODE:
-        return [LAST_CALL_ONLY] * has_tokens + [SUBAGENT_COST] * delegates
+    if agent in LAST_CALL_ONLY:
+        return [LAST_CALL_ONLY[agent]] * has_tokens + [SUBAGENT_COST] * (delegates and agent == OPENCODE)
     return [SUBAGENT_TOKENS] * (has_tokens and delegates)

@@ -10,8 +10,9 @@ from msgspec import Struct
 from runcost_action.agents import acp_agents, factory_store
 from runcost_action.agents import factory_events as events
 from runcost_action.agents.base import Agent, BinaryFormat, Format, Log, Narrator
+from runcost_action.agents.counts import SEVERAL_RESPONSES
 from runcost_action.model import USD, Context, Outcome, Tokens
-from runcost_action.sessions import Caveat, Damage, Pricing, RunInfo, Session, Usage, gap
+from runcost_action.sessions import Caveat, Damage, RunInfo, Session, Usage, gap
 from runcost_action.sources.files import LogFile
 from runcost_action.sources.records import Medium
 from runcost_action.transcript import Transcripts
@@ -127,9 +128,10 @@ def _session(run_id: str, step_id: str, step: _Step) -> Session:
     model = (start and start.model and start.model.strip()) or None
     name = ((start and start.name) or (finish and finish.name) or "").strip() or "Agent step"
     tokens = _tokens(finish.usage if finish else None, next((part.counts for part in chunks if part.counts), None))
-    costs, contexts = [part.cost for part in chunks if part.cost], [part.context for part in chunks if part.context]
+    costs = [part.cost for part in chunks if part.cost]
+    contexts = sorted({seq: context for part in chunks for seq, context in part.contexts.items()}.items())
     cost = (finish and finish.cost) or (max(costs, key=itemgetter(0))[1] if costs else None)
-    reported = (finish and finish.context) or (max(contexts, key=itemgetter(0))[1] if contexts else None)
+    reported = (finish and finish.context) or (contexts[-1][1] if contexts else None)
     tool_calls = len({seq for part in chunks for seq in part.tool_calls})
 
     delegates = any(part.delegates for part in chunks)
@@ -150,7 +152,7 @@ def _session(run_id: str, step_id: str, step: _Step) -> Session:
         cost.amount if cost else None,
         at=step.started,
         reasoning=counts.reasoning,
-        pricing=Pricing(one_response=False) if tokens and not cost and not caveats else None,
+        pricing=SEVERAL_RESPONSES if tokens and not cost and not caveats else None,
         currency=acp_agents.currency_code(cost.currency) if cost else USD,
         has_tokens=tokens is not None,
     )
@@ -165,6 +167,7 @@ def _session(run_id: str, step_id: str, step: _Step) -> Session:
         model=model,
         outcome=finish.outcome if finish else "unfinished",
         context=Context(reported.used, reported.size or None) if reported else _final_turn(tokens),
+        readings=[context.used for _, context in contexts],
         started=step.started,
         duration_ms=_whole(finish.duration_ms) if finish else None,
         tool_calls=tool_calls,

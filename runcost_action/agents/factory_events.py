@@ -136,7 +136,7 @@ class Chunks(Struct, tag=True, array_like=True, gc=False):
     step: str
     spans: list[list[int]] = []  # The first and last seq of each unbroken stretch.
     tool_calls: list[int] = []
-    context: tuple[int, Context] | None = None
+    contexts: dict[int, Context] = {}
     cost: tuple[int, Cost] | None = None
     counts: ChunkCounts | None = None
     session_id: str | None = None
@@ -201,8 +201,8 @@ def _add_signal(chunks: Chunks, seq: int, text: Raw) -> None:
         chunks.delegates |= SUBAGENT_ARGUMENT.search(chunk.value) is not None
     elif value:
         chunks.session_id = value.session_id or chunks.session_id
-        if value.context and (not chunks.context or chunks.context[0] < seq):
-            chunks.context = seq, value.context
+        if value.context:
+            chunks.contexts[seq] = value.context
         if value.cost and (not chunks.cost or chunks.cost[0] < seq):
             chunks.cost = seq, value.cost
     return None
