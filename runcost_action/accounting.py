@@ -22,6 +22,9 @@ Estimate = Callable[[Usage], float | None]
 PARTIAL = gap("partial", "Some records were damaged and could not be counted, so these figures are a lower bound.")
 UNPRICED = Caveat("zero-cost", "Some tokens came with a recorded cost of zero, so their model may be unpriced.")
 LIST_PRICE = Caveat("list-price", "Costs marked ~ include list-price estimates, because the agent recorded none.")
+BASE_RATES = Caveat(
+    "base-rates", "Where a log gives only totals, the estimate uses base rates, without any surcharge for long prompts."
+)
 NO_COST = Caveat("no-cost", "Some responses have no recorded cost. `estimate-missing-cost` can use list prices.")
 NO_PRICE = Caveat("no-price", "Some responses have no recorded cost, and `estimate-missing-cost` found no list price.")
 NO_TOKENS = Caveat("no-tokens", "Some steps recorded a cost but no token counts.")
@@ -142,9 +145,14 @@ def _caveats_on_figures(table: Table, sessions: list[Session], *, estimated: boo
         NO_PRICE if estimated else NO_COST: any(usage.cost is None and usage.has_tokens for usage in usages),
         NO_TOKENS: any(usage.cost is not None and not usage.has_tokens for usage in usages),
         LIST_PRICE: table.list_price,
+        BASE_RATES: table.list_price and any(_has_base_rates(u) for session in sessions for u in session.usage),
         UNPRICED: table.unpriced and not any(PARTIAL in session.caveats for session in sessions),
     }
     return [caveat for caveat, holds in applies.items() if holds]
+
+
+def _has_base_rates(usage: Usage) -> bool:
+    return usage.list_price and usage.pricing is not None and not usage.pricing.one_response
 
 
 def _left_out(reading: Reading) -> list[Notice]:

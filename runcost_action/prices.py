@@ -13,8 +13,10 @@ from runcost_action.sessions import Usage
 _MILLION = 1_000_000
 _QUARTER_HOUR_MS = 15 * 60 * 1000  # Prices change by the day, and some by the time of day.
 _BEDROCK = re.compile(r"\A(?:[a-z-]+\.)?anthropic\.")
-# What may follow a model's name without making it another model: a date, a release or a revision.
-_RELEASE = re.compile(r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|00\d|latest|preview|v\d(?::\d)?)){1,3}\Z")
+# What may follow a model's name without making it another model: a date, a release or an endpoint.
+_RELEASE = re.compile(
+    r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|00\d|latest|preview|customtools|v\d(?::\d)?)){1,3}\Z"
+)
 
 _Price = Decimal | TieredPrices
 

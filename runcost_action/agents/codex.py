@@ -1,5 +1,6 @@
 """Codex: the rollouts in its `sessions` folder, and the output of `codex exec --json`."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -8,10 +9,16 @@ from runcost_action.agents.base import Agent, Format
 from runcost_action.agents.codex_records import ExecEvent, ExecRun, Header, RolloutLine, Turn, scan_exec, scan_rollout
 from runcost_action.agents.codex_sessions import assemble
 from runcost_action.agents.codex_transcript import ExecNarrator, RolloutNarrator
+from runcost_action.sessions import Caveat
 from runcost_action.sources.lines import Probe
 from runcost_action.sources.records import Medium, Records
 
 _ROLLOUT_LINES = ("session_meta", "turn_context", "response_item", "event_msg", "token_usage_record")
+_BANNER = re.compile(rb"OpenAI Codex v\d.*\n-+\r?\nworkdir: ")
+
+PLAIN_TEXT = Caveat(
+    "codex-plain-text", "Codex's plain-text output lacks full token counts. Upload its `sessions` folder instead."
+)
 
 
 def _is_rollout(record: Probe) -> bool:
@@ -66,4 +73,5 @@ AGENT = Agent(
     ),
     fact=Header | Turn | ExecRun,
     assemble=assemble,
+    unread_text=((_BANNER, PLAIN_TEXT),),
 )

@@ -24,22 +24,29 @@ class Tokens(Struct, gc=False):
     cache_write_input_tokens: Count = 0
     reasoning_output_tokens: Count | None = None
 
-    def __post_init__(self) -> None:
-        if self.cached_input_tokens + self.cache_write_input_tokens > self.input_tokens:
-            raise ValueError("More tokens are cached than were input")
-
     def counts(self) -> Counts:
         read, written = self.cached_input_tokens, self.cache_write_input_tokens
         fresh = self.input_tokens - read - written
         return Counts(fresh, read, written, self.output_tokens, None, self.reasoning_output_tokens)
 
+
+class _Spent(Tokens, gc=False):
+    """Tokens that count, as opposed to a running total that only places them."""
+
+    def __post_init__(self) -> None:
+        if self.cached_input_tokens + self.cache_write_input_tokens > self.input_tokens:
+            raise ValueError("More tokens are cached than were input")
+
     def usage(self, key: str, model: str | None, offset: int, timestamp: str | None) -> Usage:
-        return self.counts().usage(key, model, offset=offset, at=epoch_ms(timestamp), pricing=ONE_RESPONSE)
+        read, written = self.cached_input_tokens, self.cache_write_input_tokens
+        fresh, output, reasoning = self.input_tokens - read - written, self.output_tokens, self.reasoning_output_tokens
+        at = epoch_ms(timestamp)
+        return Usage(key, model, fresh, read, written, output, None, offset, at, None, reasoning, ONE_RESPONSE)
 
 
 class _Info(Struct, gc=False):
     total_token_usage: Tokens
-    last_token_usage: Tokens
+    last_token_usage: _Spent
     model_context_window: Count | None = None
 
 
@@ -54,24 +61,20 @@ class _Item(Struct, gc=False):
     receiver_thread_ids: tuple[str, ...] = ()
 
 
-class _Present(Struct, gc=False):
-    """An object whose content does not matter."""
-
-
 class _Payload(Struct, gc=False):
     type: str | None = None
     name: str | None = None
     model: str | None = None
     turn_id: str | None = None
     response_id: str | None = None
-    usage: Tokens | None = None
+    usage: _Spent | None = None
     thread_token_usage: Tokens | None = None
     info: _Info | None = None
     model_context_window: Count | None = None
     thread_settings: _Settings | None = None
     item: _Item | None = None
     agent_thread_id: str | None = None
-    error: _Present | str | None = None
+    error: Struct | str | None = None
 
 
 class RolloutLine(Struct, gc=False):
@@ -84,7 +87,7 @@ class ExecEvent(Struct, gc=False):
     type: str
     thread_id: str | None = None
     item: _Item | None = None
-    usage: Tokens | None = None
+    usage: _Spent | None = None
 
 
 class Header(Struct, tag=True, array_like=True, gc=False):
@@ -143,17 +146,22 @@ def scan_rollout(records: Records[RolloutLine]) -> list[Header | Turn]:
                 reader.turn.tool_calls += 1
                 reader.turn.delegates |= payload.name == "spawn_agent"
         elif kind == "event_msg":
-            if payload.type == "task_started":
-                reader.start(Turn(turn_name(payload.turn_id, line.timestamp), epoch_ms(line.timestamp)), timestamp)
-            reader.add_event(payload, line.timestamp)
+            if payload.item:
+                reader.add_item(payload.item)
+            elif payload.info:
+                reader.add_token_count(payload.info, line.timestamp)
+            elif payload.thread_settings:
+                reader.change_settings(None, payload.thread_settings.service_tier or "")
+                continue  # A resume writes this before its turn starts, so its time is not the last turn's.
+            else:
+                reader.add_event(payload, line.timestamp, timestamp)
         elif kind == "token_usage_record":
             reader.add_response(payload, line.timestamp)
         elif kind == "turn_context":
             reader.change_settings(payload.model, None)
         else:
             continue
-        if payload.type != "thread_settings_applied":  # A resume writes that before its turn starts.
-            timestamp = line.timestamp
+        timestamp = line.timestamp
     reader.start(Turn(), timestamp)
     return [_header(records), *reader.turns] if reader.is_first else [*reader.turns]
 
@@ -188,27 +196,30 @@ class _RolloutReader:
             self.turn.usage.append(payload.usage.usage(key, payload.model, self._records.offset, timestamp))
             self._total = payload.thread_token_usage
 
-    def add_event(self, payload: _Payload, timestamp: str | None) -> None:
-        kind, turn = payload.type, self.turn
-        if item := payload.item:
-            if item.agent_thread_id or item.receiver_thread_ids:
-                turn.children += [item.agent_thread_id] if item.agent_thread_id else item.receiver_thread_ids
-            turn.delegates |= item.type == "EnteredReviewMode"
-        elif kind == "token_count" and (info := payload.info):
-            self._total, last = info.total_token_usage, info.last_token_usage
-            turn.window = info.model_context_window or turn.window
-            if not turn.usage and (last.input_tokens or last.output_tokens):
-                turn.events.append(last.usage(mark(self._total.counts()), None, self._records.offset, timestamp))
-        elif kind == "task_started":
-            turn.window = payload.model_context_window
-        elif kind == "task_complete":
-            turn.outcome = "completed" if payload.error is None else "failed"
-        elif kind == "turn_aborted":
-            turn.outcome = "cancelled"
-        elif payload.thread_settings:
-            self.change_settings(None, payload.thread_settings.service_tier or "")
+    def add_token_count(self, info: _Info, timestamp: str | None) -> None:
+        turn, last, self._total = self.turn, info.last_token_usage, info.total_token_usage
+        turn.window = info.model_context_window or turn.window
+        if not turn.usage and (last.input_tokens or last.output_tokens):
+            turn.events.append(last.usage(mark(self._total.counts()), None, self._records.offset, timestamp))
+
+    def add_item(self, item: _Item) -> None:
+        if item.agent_thread_id:
+            self.turn.children.append(item.agent_thread_id)
+        elif item.tool == "spawn_agent":
+            self.turn.children += item.receiver_thread_ids
+        elif item.type == "EnteredReviewMode":
+            self.turn.delegates = True
+
+    def add_event(self, payload: _Payload, timestamp: str | None, last_timestamp: str | None) -> None:
+        if payload.type == "task_started":
+            name = turn_name(payload.turn_id, timestamp)
+            self.start(Turn(name, epoch_ms(timestamp), window=payload.model_context_window), last_timestamp)
+        elif payload.type == "task_complete":
+            self.turn.outcome = "completed" if payload.error is None else "failed"
+        elif payload.type == "turn_aborted":
+            self.turn.outcome = "cancelled"
         elif payload.agent_thread_id:
-            turn.children.append(payload.agent_thread_id)
+            self.turn.children.append(payload.agent_thread_id)
 
 
 def _header(records: Records[RolloutLine]) -> Header:

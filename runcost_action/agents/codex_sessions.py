@@ -103,6 +103,7 @@ class _Assembly:
                 SUBAGENT_MISSING: self._lacks_subagents(thread, delegates, children),
                 INHERITED: thread.replays_absent_parent,
             }
+            readings = [u.input + u.cache_read + u.cache_write + u.output for turn in new for u in turn.usage]
             started = next((turn.started for turn in new if turn.started), header.started)
             ended = max((turn.ended or 0 for turn in new), default=0)
             yield Session(
@@ -113,7 +114,8 @@ class _Assembly:
                 id=header.thread,
                 subagent=header.parent is not None,
                 outcome=ends[-1] if ends else None,
-                context=Context(Counts.of(usage[-1]).tokens, turns[-1].window) if usage else None,
+                context=Context(readings[-1], new[-1].window) if readings else None,
+                readings=readings,
                 started=started if new else None,
                 duration_ms=max(ended - started, 0) if started and ended else None,
                 tool_calls=sum(turn.tool_calls for turn in new),

@@ -70,7 +70,8 @@ def _whole_turns(parts: list[Turn]) -> list[Turn]:
         turn.tool_calls += part.tool_calls
         turn.delegates |= part.delegates
         turn.children += part.children
-    return turns if turns[0].usage or turns[0].events or turns[0].tool_calls else turns[1:]
+    unmarked = turns[0]
+    return turns if unmarked.usage or unmarked.events or unmarked.tool_calls or unmarked.delegates else turns[1:]
 
 
 def _with_settings(usages: list[Usage], model: str | None, tier: str | None) -> list[Usage]:

@@ -10,10 +10,6 @@ from runcost_action.sessions import Usage, epoch_ms
 from runcost_action.sources.records import Records
 
 
-class _Present(Struct, gc=False):
-    """An object whose content does not matter."""
-
-
 def _check_cached(cached: int, prompt: int) -> None:
     if cached > prompt:
         raise ValueError("More tokens are cached than were input")
@@ -61,7 +57,7 @@ class JsonOutput(Struct, gc=False):
     session_id: str | None = None
     response: str | None = None
     stats: _JsonStats | None = None
-    error: _Present | None = None
+    error: Struct | None = None
 
 
 class _StreamTokens(Struct, gc=False):
@@ -107,7 +103,7 @@ class _ChatTokens(Struct, gc=False):
 
 
 class _Part(Struct, rename="camel", gc=False):
-    function_response: _Present | None = None
+    function_response: Struct | None = None
 
 
 class _Call(Struct, rename="camel", gc=False):

@@ -146,11 +146,10 @@ def _steps_of_run(output: _Output) -> Iterator[Session]:
     run, log = output.run, output.log
     steps = _steps(run.session, [replace(response, stage=log.stage) for response in output.responses])
     main = next((step for step in steps if not step.subagent), None)
+    subagents = [step for step in steps if step is not main]
     rest = _beyond_chats(output, output.responses)
     if rest is None:  # The two records disagree, and the statistics win.
-        steps = [replace(main, usage=[])] if main else []
-        main, rest = steps[0] if main else None, _beyond_chats(output, []) or []
-    subagents = [step for step in steps if step is not main]
+        main, subagents, rest = main and replace(main, usage=[]), [], _beyond_chats(output, []) or []
     main = main or Session(
         file=log.file,
         stage=log.stage,
@@ -207,6 +206,7 @@ def _steps(session: str | None, responses: list[Response]) -> list[Session]:
     steps = []
     for (stage, subagent, own_session), members in groups.items():
         first, last = members[0].usage, members[-1].usage
+        readings = [Counts.of(response.usage).tokens for response in members]
         step = Session(
             file=members[0].log.file,
             stage=stage,
@@ -215,7 +215,8 @@ def _steps(session: str | None, responses: list[Response]) -> list[Session]:
             id=session or own_session,
             subagent=subagent is not None,
             model=last.model,
-            context=Context(Counts.of(last).tokens),
+            context=Context(readings[-1]),
+            readings=readings,
             started=first.at,
             duration_ms=max(last.at - first.at, 0) if first.at and last.at and len(members) > 1 else None,
             tool_calls=sum(response.tool_calls for response in members),

@@ -1,0 +1,324 @@
+import os
+
+import pytest
+
+from runcost_action import scanning, summarize, summary
+from runcost_action.errors import DamagedLogError, NoUsageError
+from runcost_action.model import Context, Tokens
+from runcost_action.runs import Selection
+from runcost_action.sources.files import Source
+from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told
+from tests.logs import at, cases, codes, write_log
+
+PLAN, BUILD, REVIEW = (28093, 1405), (19522, 626), (33631, 821)
+
+
+def counts(prompt, output=0, **others):
+    return {"input_tokens": prompt, "output_tokens": output} | others
+
+
+def line(kind, second=1, **payload):
+    return {"timestamp": at(second), "type": kind, "payload": payload}
+
+
+def meta(thread="t1", second=0, **fields):
+    return line("session_meta", second, id=thread, **fields)
+
+
+def event(kind, second=1, **fields):
+    return line("event_msg", second, type=kind, **fields)
+
+
+def turn(name, *lines, second=1):
+    return [event("task_started", second, turn_id=name), *lines, event("task_complete", second)]
+
+
+def record(response, prompt, output=0, **others):
+    return line("token_usage_record", response_id=response, model="gpt-5.5", usage=counts(prompt, output, **others))
+
+
+def token_count(last, total, second=1):
+    return event("token_count", second, info={"last_token_usage": counts(last), "total_token_usage": counts(total)})
+
+
+def run(thread, prompt, output=0, **others):
+    return [
+        {"type": "thread.started", "thread_id": thread},
+        {"type": "turn.completed", "usage": counts(prompt, output, **others)},
+    ]
+
+
+def report_of(folder, *lines):
+    return summarize(write_log(folder / "log.jsonl", *lines))
+
+
+def test_a_repeated_token_count_counts_once(tmp_path):
+    lines = token_count(100, 100), token_count(100, 100, 2), event("token_count", info=None), token_count(200, 300, 3)
+    assert report_of(tmp_path, meta(), *lines).prompt_tokens == 300
+
+
+def test_usage_that_a_fork_replays_counts_once(tmp_path):
+    write_log(tmp_path / "plan/b.jsonl", meta(), token_count(100, 100))
+    fork = meta("t2", 5, forked_from_id="t1"), meta(), token_count(100, 100, 5), token_count(50, 150, 5)
+    write_log(tmp_path / "build/a.jsonl", *fork)
+    assert by_stage(summarize(tmp_path)) == {"plan": (100, 0), "build": (50, 0)}
+
+
+def test_forks_that_spend_alike_both_count(tmp_path):
+    history = turn("u1", token_count(100, 100))
+    write_log(tmp_path / "t1.jsonl", meta(), *history)
+    for name in ("t2", "t3"):
+        own = turn(f"{name}-turn", token_count(50, 150))
+        write_log(tmp_path / f"{name}.jsonl", meta(name, 5, forked_from_id="t1"), *history, *own)
+    assert summarize(tmp_path).prompt_tokens == 200
+
+
+def test_history_replayed_from_an_absent_parent_is_left_out(tmp_path):
+    report = summarize(copy("codex-old-rollout-subagent/**/*c735.jsonl", tmp_path))
+    assert tokens(report) == (13285 + 13712, 205 + 397)
+    assert "inherited" in codes(report)
+
+
+def test_a_response_in_two_record_types_counts_once(tmp_path):
+    assert report_of(tmp_path, meta(), record("r1", 100), token_count(100, 100)).prompt_tokens == 100
+
+
+def test_a_thread_resumed_across_an_upgrade_counts_both_kinds(tmp_path):
+    new = turn("u2", token_count(100, 100), record("r1", 30), token_count(30, 130))
+    assert report_of(tmp_path, meta(), *turn("u1", token_count(100, 100)), *new).prompt_tokens == 130
+
+
+def test_reasoning_is_not_added_to_output(tmp_path):
+    assert report_of(tmp_path, *run("t1", 5, 100, reasoning_output_tokens=40)).output_tokens == 100
+
+
+def test_cached_tokens_are_not_also_fresh_input(tmp_path):
+    report = report_of(tmp_path, meta(), record("r1", 1000, cached_input_tokens=800, cache_write_input_tokens=50))
+    assert report.steps[0].tokens == Tokens(150, 800, 50, 0)
+
+
+@pytest.mark.parametrize("age", [-100, 100])
+def test_running_totals_are_ordered_by_size(tmp_path, age):
+    first = write_log(tmp_path / "z/out.jsonl", *run("t1", 100))
+    write_log(tmp_path / "a/out.jsonl", *run("t1", 250))
+    os.utime(first, (0, first.stat().st_mtime + age))
+    assert by_stage(summarize(tmp_path)) == {"z": (100, 0), "a": (150, 0)}
+
+
+def test_runs_appended_to_one_file_are_told_apart(tmp_path):
+    report = report_of(tmp_path, *run("t1", 100), b"Reading prompt...\n", *run("t1", 250), *run("t2", 7))
+    assert [step.tokens.prompt for step in report.steps] == [100, 150, 7]
+
+
+@pytest.mark.parametrize("holders", [["plan"], ["review"], ["logs"], ["plan", "build", "review"]])
+def test_exec_output_decides_the_stage_wherever_the_rollouts_lie(tmp_path, holders):
+    for stage in ("plan", "build", "review"):
+        copy(f"codex-both-resume-fork/{stage}", tmp_path)
+    for holder in holders:
+        copy("codex-both-resume-fork/sessions", tmp_path / holder)
+    assert by_stage(summarize(tmp_path)) == {"plan": PLAN, "build": BUILD, "review": REVIEW}
+
+
+@pytest.mark.parametrize("holder", ["plan", "logs"])
+def test_a_subagent_and_a_killed_resume_stay_in_their_stages(tmp_path, holder):
+    for stage in ("plan", "build"):
+        copy(f"codex-mixed/{stage}/output.jsonl", tmp_path / stage)
+    copy("codex-mixed/build/sessions", tmp_path / holder)
+    report = summarize(tmp_path)
+    assert by_stage(report) == {"plan": (83322, 3585), "build": (9105, 173)}
+    assert {stage.stage: stage.tokens_complete for stage in report.stages} == {"plan": True, "build": False}
+
+
+def test_a_subagent_follows_a_parent_that_left_only_its_output(tmp_path):
+    copy("codex-mixed/plan", tmp_path)
+    copy("codex-mixed/build/**/*da49.jsonl", tmp_path / "build")
+    assert by_stage(summarize(tmp_path)) == {"plan": (83322, 3585)}
+
+
+def test_a_review_is_counted_in_the_stage_that_printed_its_zeros(tmp_path):
+    copy("codex-both-review/exec.jsonl", tmp_path / "review")
+    copy("codex-both-review/sessions", tmp_path)
+    report = summarize(tmp_path)
+    assert (by_stage(report), report.tokens_complete) == ({"review": (26141, 899)}, True)
+
+
+def test_a_review_without_rollouts_is_not_reported_as_free():
+    with pytest.raises(NoUsageError, match="review"):
+        summarize(SAMPLES / "codex-both-review/exec.jsonl")
+
+
+def upload_after_first_turn(target):
+    lines = next(SAMPLES.glob("codex-both-resume-fork/**/*cd8c.jsonl")).read_bytes().splitlines(keepends=True)
+    end = next(index for index, text in enumerate(lines) if b'"task_complete"' in text)
+    write_log(target / "rollout.jsonl", *lines[: end + 1])
+
+
+def test_a_later_upload_of_a_rollout_adds_only_what_is_new(tmp_path):
+    copy("codex-both-resume-fork/**/*cd8c.jsonl", tmp_path / "build")
+    upload_after_first_turn(tmp_path / "plan")
+    report = summarize(tmp_path)
+    assert by_stage(report) == {"plan": PLAN, "build": BUILD}
+    assert [step.tool_calls for step in report.steps] == [1, 1]
+
+
+def test_output_beyond_an_early_rollout_adds_the_difference(tmp_path):
+    copy("codex-both-resume-fork/build", tmp_path)
+    upload_after_first_turn(tmp_path / "plan")
+    assert by_stage(summarize(tmp_path)) == {"plan": PLAN, "build": BUILD}
+
+
+def test_totals_split_a_rollout_that_marks_no_turns(tmp_path):
+    write_log(tmp_path / "sessions/r.jsonl", meta(), record("r1", 60), record("r2", 40), record("r3", 7))
+    write_log(tmp_path / "plan/out.jsonl", *run("t1", 100))
+    write_log(tmp_path / "build/out.jsonl", *run("t1", 107))
+    assert by_stage(summarize(tmp_path)) == {"plan": (100, 0), "build": (7, 0)}
+
+
+def test_a_fork_without_its_rollout_is_not_doubled_in_silence(tmp_path):
+    for stage in ("plan", "build"):
+        copy(f"codex-both-resume-fork/{stage}", tmp_path)
+    assert "codex-possible-fork" not in codes(summarize(tmp_path))
+    copy("codex-both-resume-fork/review", tmp_path)
+    assert "codex-possible-fork" in codes(summarize(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "files",
+    ["codex-exec-subagents/*", "codex-rollout-subagents/**/*4f29.jsonl", "codex-old-rollout-subagent/**/*9de8.jsonl"],
+)
+def test_an_absent_subagent_makes_a_lower_bound(tmp_path, files):
+    report = summarize(copy(files, tmp_path))
+    assert "codex-subagent-missing" in codes(report)
+    assert not report.tokens_complete
+
+
+def test_a_run_that_exits_before_printing_usage_is_a_gap_and_not_zero(tmp_path):
+    copy("codex-exec/*", tmp_path / "plan")
+    copy("codex-exec-killed/exec.jsonl", tmp_path / "build")
+    report = summarize(tmp_path)
+    assert by_stage(report) == {"plan": (51057, 2612), "build": (None, None)}
+    assert "codex-no-usage" in codes(report)
+
+
+@pytest.mark.parametrize("case", ["codex-both", "codex-rollout-subagents", "codex-old-rollout-subagent"])
+def test_whole_rollouts_lack_only_a_cost(case):
+    report = summarize(SAMPLES / case)
+    assert (codes(report), report.tokens_complete, report.estimated_cost_usd) == (["no-cost"], True, None)
+
+
+def test_a_step_has_what_the_rollout_shows():
+    (step,) = summarize(SAMPLES / "codex-both").steps
+    assert (step.model, step.outcome, step.tool_calls, step.duration_ms) == ("gpt-5.5", "completed", 4, 764)
+    assert step.context == Context(15849, 258400)
+
+
+def test_a_subagent_does_not_claim_the_tool_calls_it_inherited():
+    steps = summarize(SAMPLES / "codex-rollout-subagents").steps
+    assert [(step.name, step.tool_calls) for step in steps] == [("Session", 5), ("Subagent 1", 1), ("Subagent 2", 1)]
+
+
+def test_killed_and_failed_runs_have_their_outcomes():
+    assert [step.outcome for step in summarize(SAMPLES / "codex-both-killed").steps] == ["unfinished", "failed"]
+
+
+@pytest.mark.parametrize("piece", [40, 10**6])
+def test_the_model_and_tier_carry_on_to_later_responses(tmp_path, monkeypatch, piece):
+    monkeypatch.setattr(scanning, "PIECE_BYTES", piece)
+    fast = event("thread_settings_applied", thread_settings={"service_tier": "priority"})
+    standard = event("thread_settings_applied", thread_settings={})
+    first = turn("u1", line("turn_context", model="a"), token_count(1, 1), fast, token_count(1, 2))
+    second = turn("u2", token_count(1, 3), line("turn_context", model="b"), standard, token_count(1, 4))
+    path = write_log(tmp_path / "log.jsonl", meta(), *first, *second)
+    ((session,),) = summary.read_sources([Source(str(path))], Selection()).sessions
+    found = [(usage.model, usage.pricing.service_tier) for usage in session.usage]
+    assert found == [("a", None), ("a", "priority"), ("a", "priority"), ("b", None)]
+
+
+@pytest.mark.parametrize("piece", [300, 4000])
+@pytest.mark.parametrize(
+    "case", [case for case in cases("agents") if case.startswith("codex-") and "killed" not in case]
+)
+def test_where_a_file_is_cut_changes_nothing(monkeypatch, case, piece):
+    whole = summarize(SAMPLES / case)
+    monkeypatch.setattr(scanning, "PIECE_BYTES", piece)
+    assert summarize(SAMPLES / case) == whole
+
+
+@pytest.mark.parametrize("bad", [-1, None, "7", 1.5])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        lambda bad: [meta(), record("r1", bad)],
+        lambda bad: [meta(), record("r1", 5, cached_input_tokens=bad)],
+        lambda bad: [meta(), token_count(bad, 5)],
+        lambda bad: run("t1", 5, bad),
+    ],
+)
+def test_a_count_that_is_not_one_is_damage(tmp_path, lines, bad):
+    with pytest.raises(DamagedLogError, match=r"log\.jsonl, line 2"):
+        report_of(tmp_path, *lines(bad))
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        record("r2", 5, cached_input_tokens=6),
+        record(None, 5),
+        record("r1", 101),
+        line("token_usage_record", response_id="r2"),
+        b'{"timestamp":"2026-07-19T12:00:01.000Z","type":"token_us',
+    ],
+)
+def test_an_unreadable_response_is_damage_until_a_partial_report_is_allowed(tmp_path, broken):
+    with pytest.raises(DamagedLogError, match="line 3"):
+        report_of(tmp_path, meta(), record("r1", 100), broken)
+    report = summarize(tmp_path, allow_partial=True)
+    assert report.prompt_tokens >= 100
+    assert not report.tokens_complete
+
+
+def test_unknown_lines_and_other_files_in_the_home_folder_are_passed_over(tmp_path):
+    odd = line("novelty", model={"a": 1}), event("novelty", item=[1]), {"type": "novelty"}
+    write_log(tmp_path / "sessions/r.jsonl", meta(), *odd, record("r1", 100))
+    write_log(tmp_path / "history.jsonl", {"session_id": "t1", "ts": 1798879343, "text": "Fix the tests"})
+    report = summarize(tmp_path)
+    assert (report.prompt_tokens, codes(report)) == (100, ["no-cost"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("rollout-1.jsonl.zst", b"\x28\xb5\x2f\xfd\0\0"),
+        ("out.log", b'{"id":"0","msg":{"type":"task_started"}}\n'),
+        ("out.log", b'{"type":"thread.started","thread_id":"01a2'),
+        ("out.log", b"OpenAI Codex v0.145.0\n--------\nworkdir: /w\ntokens used\n1,234\n"),
+    ],
+)
+def test_a_log_that_cannot_be_read_is_named(tmp_path, name, content):
+    write_log(tmp_path / name, content)
+    with pytest.raises((DamagedLogError, NoUsageError), match=name):
+        summarize(tmp_path)
+
+
+def test_runs_with_equal_figures_have_different_identities(tmp_path):
+    first, second = (report_of(tmp_path, *run(thread, 100)).runs[0].fingerprint for thread in ("t1", "t2"))
+    assert first != second
+
+
+def test_a_rollout_tells_each_thing_once():
+    (entries,) = told(SAMPLES / "codex-both")
+    assert entries.count(("prompt", "Fix the tests [[main]]")) == 1
+    assert entries.count(("exec_command ls", "complete")) == 4
+    assert [text for kind, text in entries if kind == "text"] == ["Checking the repository."] * 3 + ["Done."]
+
+
+def test_a_subagents_transcript_leaves_out_its_parents():
+    parent, child, _ = told(SAMPLES / "codex-rollout-subagents")
+    prompt = ("prompt", "Review the change with two subagents [[main]]")
+    assert (parent.count(prompt), child.count(prompt), child[-1]) == (1, 0, ("text", "Done."))
+
+
+def test_exec_output_tells_each_thing_once():
+    (entries,) = told(SAMPLES / "codex-exec")
+    assert entries[:2] == [("text", "Checking the repository."), ("/bin/bash -lc ls", "complete")]
+    assert len(entries) == 8

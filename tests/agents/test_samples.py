@@ -1,0 +1,96 @@
+"""Logs that the real agents wrote, against the ledger of the server that answered them."""
+
+from collections import Counter
+
+import pytest
+
+from runcost_action import summarize
+from runcost_action.errors import NoUsageError
+from tests.agents.samples import SAMPLES, by_stage, copy, tokens
+from tests.logs import answer, cases, codes, expected, header, write_log, zip_of
+
+# Codex labels the compaction at a change of model with the new model, though the old one did it.
+RELABELLED = {"codex-both-resume-fork": ("gpt-5.5", "gpt-6-sol", (536, 15))}
+NO_COST = "no-cost"
+
+
+def due(totals):
+    return totals["promptTokens"], totals["outputTokens"]
+
+
+def due_in_logs(want):
+    return due(want | want.get("inLogs", {}))
+
+
+WITH_USAGE = [case for case in cases("agents") if due_in_logs(expected("agents", case))[0]]
+
+
+def split_by_model(report):
+    split = Counter()
+    for row in (row for stage in report.stages for row in stage.models if row.prompt_tokens):
+        split.update({(row.model, 0): row.prompt_tokens, (row.model, 1): row.output_tokens})
+    return split
+
+
+def split_due(case, want):
+    split = Counter({(model, i): n for model, row in want["models"].items() for i, n in enumerate(due(row))})
+    if case in RELABELLED:
+        old, new, moved = RELABELLED[case]
+        split.subtract({(old, i): n for i, n in enumerate(moved)})
+        split.update({(new, i): n for i, n in enumerate(moved)})
+    return split
+
+
+@pytest.mark.parametrize("case", cases("agents"))
+def test_a_sample_matches_its_ledger(case):
+    want = expected("agents", case)
+    if case not in WITH_USAGE:
+        with pytest.raises(NoUsageError, match="Upload"):
+            summarize(SAMPLES / case)
+        return
+    report = summarize(SAMPLES / case)
+    assert tokens(report) == due_in_logs(want)
+    assert report.estimated_cost_usd == pytest.approx(want["recordedCostUsd"], abs=1e-8)
+    if "stages" in want:
+        assert by_stage(report) == {name: due(stage) for name, stage in want["stages"].items()}
+    split = split_by_model(report)
+    if "model unknown" in want.get("shouldWarn", ""):
+        assert {model for model, _ in split} == {"Unknown model"}
+    elif "inLogs" in want:
+        assert split <= split_due(case, want)
+    else:
+        assert split == split_due(case, want)
+    if "shouldWarn" in want:
+        assert set(codes(report)) - {NO_COST}
+
+
+@pytest.mark.parametrize("case", WITH_USAGE)
+def test_a_sample_uploaded_twice_counts_once(case, tmp_path):
+    once = summarize(SAMPLES / case)
+    twice = summarize(SAMPLES / case, zip_of(SAMPLES / case, tmp_path / "again.zip"))
+    assert (tokens(twice), twice.estimated_cost_usd) == (tokens(once), pytest.approx(once.estimated_cost_usd))
+    assert sum(step.tool_calls or 0 for step in twice.steps) == sum(step.tool_calls or 0 for step in once.steps)
+
+
+def test_cutting_the_samples_and_sharing_them_between_processes_changes_nothing(spread_over_workers):
+    whole = summarize(SAMPLES)
+    spread_over_workers()
+    assert summarize(SAMPLES) == whole
+
+
+def test_three_agents_in_one_upload_give_their_sum(tmp_path):
+    write_log(tmp_path / "plan/session.jsonl", header(), answer("a1"))
+    copy("claude-both/*", tmp_path / "build")
+    copy("codex-both/*", tmp_path / "review")
+    claude, codex = expected("agents", "claude-both"), expected("agents", "codex-both")
+    report = summarize(tmp_path)
+    assert by_stage(report) == {"plan": (123, 10), "build": due(claude), "review": due(codex)}
+    assert report.prompt_tokens == 123 + claude["promptTokens"] + codex["promptTokens"]
+    assert report.estimated_cost_usd == pytest.approx(0.5 + claude["recordedCostUsd"])
+    assert report.agents == ("Claude Code", "Codex", "Pi")
+
+
+def test_no_folder_of_an_agents_own_is_a_stage(tmp_path):
+    for case in ("claude-transcript-subagent", "codex-action", "gemini-chats"):
+        copy(f"{case}/*", tmp_path)
+    assert list(by_stage(summarize(tmp_path))) == ["Agent run"]
