@@ -176,7 +176,8 @@ def _span(sessions: list[Session]) -> int | None:
 
 def _refusal(damage: list[Damage]) -> DamagedLogError:
     first, files = damage[0], len({item.file for item in damage})
-    where = first.file.name if first.offset is None else f"{first.file.name}, line {first.file.line_at(first.offset)}"
+    line = None if first.offset is None else first.file.line_at(first.offset)
+    where = f"{first.file.name}, line {line}" if line else first.file.name
     return DamagedLogError(
         f"A log is damaged. {where}: {first.problem}." + (f" In all, {files} files are damaged." if files > 1 else ""),
         "Set `allow-partial` (`--allow-partial`) to report what is readable as a lower bound.",

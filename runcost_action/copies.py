@@ -63,6 +63,7 @@ def _drop_second_records(by_agent: list[list[Session]]) -> list[Session]:
         first, fullest = next(iter(versions.values()))[0], max(versions.values(), key=_fullness)
         if first.name and not first.subagent and first is not fullest[0]:  # A Factory step keeps its name and run.
             main, *rest = (replace(session, stage=first.stage, run=first.run) for session in fullest)
+            main = replace(main, started=first.started, duration_ms=first.duration_ms)
             fullest = [replace(main, name=first.name, chunks=first.chunks, outcome=first.outcome), *rest]
         kept += fullest
     return kept

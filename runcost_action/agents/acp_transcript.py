@@ -46,6 +46,7 @@ class AcpNarrator:
         self._transcripts = transcripts
         self._connection = Connection()
         self._prompted: set[str] = set()
+        self._subagents: set[str | None] = set()
         self._messages: dict[str, str | None] = {}  # For each session, the message that its last text belongs to.
         self._titled: set[tuple[str, str]] = set()
         self._replayed: set[tuple[str, str]] = set()
@@ -83,7 +84,9 @@ class AcpNarrator:
             self._replayed.add((session, update.tool_call_id or ""))
         elif name in TOOL_KINDS and update.tool_call_id:
             self._add_tool_call(session, update.tool_call_id, update)
-        elif name == "session_message" and update.recipient_session_id == session:
+        elif name == "subagent_update":
+            self._subagents.add(update.session_id)
+        elif name == "session_message" and update.recipient_session_id == session and session in self._subagents:
             self._transcripts[session].say("prompt", _text_of(update.content))
         elif name in _KINDS and not (name in USER_KINDS and session in self._prompted):
             same_message = self._messages.get(session, "") == update.message_id

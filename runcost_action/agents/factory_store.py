@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from runcost_action.sessions import Caveat
-from runcost_action.sources.files import LogFile, cannot_read
+from runcost_action.sources.files import SQLITE, LogFile, cannot_read
 
-_SQLITE = b"SQLite format 3\0"
 _ANY_TABLE = re.compile(rb"CREATE TABLE")
 _EVENTS_TABLE = re.compile(rb"CREATE TABLE \W?events\W?\s*\(\s*\W?run_id\b[^)]*\bseq\b[^)]*\bpayload\b")
 _SCHEMA_BYTES = 2**18  # A new database's first write is its schema.
@@ -25,7 +24,7 @@ WAL_MISSING = Caveat("factory-wal-missing", "A Factory store is empty without it
 
 def is_store(file: LogFile, head: bytes) -> bool:
     """Judged by the schema's text, so that no other program's database is copied or opened."""
-    if not head.startswith(_SQLITE):
+    if not head.startswith(SQLITE):
         return False
     if not _ANY_TABLE.search(head) and (wal := file.sibling("-wal")):
         with wal.open() as stream:
@@ -34,7 +33,7 @@ def is_store(file: LogFile, head: bytes) -> bool:
 
 
 def lacks_its_wal(file: LogFile, head: bytes) -> bool:
-    is_empty = head.startswith(_SQLITE) and not _ANY_TABLE.search(head)
+    is_empty = head.startswith(SQLITE) and not _ANY_TABLE.search(head)
     return is_empty and "factory" in file.name.rpartition("/")[2] and not file.sibling("-wal")
 
 

@@ -10,6 +10,7 @@ from runcost_action import limits
 from runcost_action.errors import InputError
 
 BUFFER_BYTES = 2**16
+SQLITE = b"SQLite format 3\0"
 
 
 class Source(Struct, frozen=True):
@@ -46,9 +47,12 @@ class LogFile(Struct, frozen=True, array_like=True, gc=False):
         status = os.stat(path)
         return LogFile(self.source, self.name + suffix, path, status.st_size, status.st_mtime_ns)
 
-    def line_at(self, offset: int) -> int:
+    def line_at(self, offset: int) -> int | None:
+        """None for a database, whose offsets are not places in the file."""
         line = 1
         with self.open() as stream:
+            if stream.peek().startswith(SQLITE):
+                return None
             while offset > 0 and (block := stream.read(min(offset, BUFFER_BYTES))):
                 line += block.count(b"\n")
                 offset -= len(block)

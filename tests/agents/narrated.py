@@ -1,0 +1,71 @@
+"""What the ACP and Factory tests share: a sample's records, its transcripts, and a scan in small pieces."""
+
+import json
+from collections import defaultdict
+
+import msgspec
+
+from runcost_action import scanning, summarize, workers
+from runcost_action.recognition import recognise
+from runcost_action.runs import Selection
+from runcost_action.sources.files import Source
+from runcost_action.sources.records import Dialect, Records
+from runcost_action.summary import count, read_sources
+from runcost_action.transcript import Message, ToolCall, Transcript
+from tests.logs import FIXTURES
+
+SAMPLES = FIXTURES / "acp"
+_STATUSES = {"running": "pending", "complete": "completed", "failed": "failed"}
+
+
+def sample(case):
+    return next(path for end in (".jsonl", ".db") if (path := SAMPLES / (case + end)).exists())
+
+
+def records(case):
+    return [json.loads(line) for line in sample(case).read_bytes().splitlines()]
+
+
+def sessions(path, agent_run=""):
+    reading = read_sources([Source(str(path))], Selection(agent_run=agent_run))
+    return count(reading, allow_partial=False, estimate_missing_cost=False).sessions
+
+
+def entries(session):
+    found = []
+    for file, key in session.transcripts:
+        transcripts = defaultdict(Transcript)
+        with recognise(file) as log:
+            narrator = log.format.narrator(transcripts)
+            dialect = Dialect(recognises=log.format.recognises, record=narrator.record, medium=log.format.medium)
+            for record in Records(file, log.texts, dialect, log.opening):
+                narrator.add(record)
+        found += transcripts[key].entries
+    return found
+
+
+def said(session):
+    return [(entry.kind, entry.text) for entry in entries(session) if isinstance(entry, Message)]
+
+
+def tool_calls(session):
+    calls = [entry for entry in entries(session) if isinstance(entry, ToolCall)]
+    return [(call.label, call.kind, _STATUSES[call.state], call.input) for call in calls]
+
+
+def expected_calls(step):
+    return [(call["label"], call["kind"], call["status"], call["input"]) for call in step["tool_calls"]]
+
+
+def summarize_in_pieces(monkeypatch, path, piece_bytes, processes=1):
+    with monkeypatch.context() as patch:
+        patch.setattr(scanning, "PIECE_BYTES", piece_bytes)
+        patch.setattr(workers, "WORK_PER_PROCESS", 1)
+        patch.setattr(workers, "usable_cores", lambda: processes)
+        return summarize(path)
+
+
+def facts_as_sent_between_processes(agent, path):
+    """A file's facts, and the same after the journey that a worker's facts make."""
+    (log,) = read_sources([Source(str(path))], Selection()).logs.values()
+    return log.facts, msgspec.msgpack.decode(msgspec.msgpack.encode(log.facts), type=list[agent.fact])
