@@ -18,9 +18,12 @@ from runcost_action.sources.records import Records
 from runcost_action.transcript import Transcript, Transcripts
 
 BUDGET = 2_500_000  # Characters.
-_LEAST_ROOM, _MOST_ROOM = 2_000, 25_000  # What a step is sure of, by the size of its log. It may get more.
+_ROOM_FOR_STEP, _ROOM_FOR_PART = 25_000, 2_000  # With less than this, a transcript is not worth showing.
+_MAX_PARTS = 200
 _MAX_RECORDS = 300_000  # Decoded from one file before skipping to its end.
 _END_BYTES = 2**20  # The end of a file is never skipped.
+
+_Part = tuple[LogFile, str]
 
 
 class Extent(NamedTuple):
@@ -42,10 +45,10 @@ class Narration:
         chosen = _affordable(sessions)
         keys: dict[LogFile, set[str]] = defaultdict(set)
         for session in chosen:
-            for file, key in session.transcripts:
+            for file, key in _parts(session):
                 keys[file].add(key)
         earlier, self._stories = self._stories, {}
-        told: dict[tuple[LogFile, str], Transcript] = {}
+        told: dict[_Part, Transcript] = {}
         left, waiting = BUDGET, sum(map(len, keys.values()))
         for file in sorted(keys, key=lambda file: file.size / len(keys[file])):  # Large logs get what small ones leave.
             if narrator := reading.logs[file].format.narrator:
@@ -59,17 +62,30 @@ class Narration:
                 told.update(((file, key), story.transcripts[key]) for key in keys[file])
                 left -= sum(story.transcripts[key].used for key in keys[file])
             waiting -= len(keys[file])
-        found = [[told[part] for part in session.transcripts if part in told] for session in chosen]
-        return [*found, *[None] * (len(sessions) - len(chosen))]
+        return [_in_order(session, told) if index < len(chosen) else None for index, session in enumerate(sessions)]
+
+
+def _parts(session: Session) -> list[_Part]:
+    """Some agents have a transcript for each turn. Of very many, the first and the last are told."""
+    parts = list(session.transcripts)
+    return parts if len(parts) <= _MAX_PARTS else parts[: _MAX_PARTS // 2] + parts[-_MAX_PARTS // 2 :]
+
+
+def _in_order(session: Session, told: dict[_Part, Transcript]) -> list[Transcript]:
+    transcripts = [told[part] for part in _parts(session) if part in told]
+    if len(session.transcripts) > _MAX_PARTS:
+        transcripts.insert(_MAX_PARTS // 2, gap := Transcript())
+        gap.skip()
+    return transcripts
 
 
 def _affordable(sessions: list[Session]) -> list[Session]:
     sharing = Counter(file for session in sessions for file, _ in session.transcripts)
     promised = 0
-    for index, session in enumerate(sessions):
-        for file, _ in session.transcripts:
-            promised += min(max(file.size // sharing[file], _LEAST_ROOM), _MOST_ROOM)
-        if promised > BUDGET and index:
+    for index, parts in enumerate(map(_parts, sessions)):
+        size = sum(file.size // sharing[file] for file, _ in parts)
+        promised += max(min(size, _ROOM_FOR_STEP), _ROOM_FOR_PART * len(parts))
+        if promised > BUDGET:
             return sessions[:index]
     return sessions
 

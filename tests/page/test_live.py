@@ -125,6 +125,7 @@ def test_a_zip_is_shown(tmp_path):
 
 def test_a_full_transcript_still_shows_its_latest_entries(tmp_path, monkeypatch):
     monkeypatch.setattr(narration, "BUDGET", 5000)
+    monkeypatch.setattr(narration, "_ROOM_FOR_STEP", 5000)
     log = write_log(tmp_path / "s.jsonl", header(), *(said(str(n), f"answer {n}.") for n in range(100)))
     page = follow(tmp_path)
     assert "answer 99." in now(page)

@@ -1,10 +1,14 @@
 import pytest
+from msgspec.structs import replace
 
 from runcost_action.agents.pi_transcript import PiNarrator
 from runcost_action.page import narration, steps
 from runcost_action.page.charts import outline
+from runcost_action.runs import Selection
+from runcost_action.sources.files import Source
+from runcost_action.summary import read_sources
 from tests.logs import FIXTURES, header, write_log, zip_of
-from tests.page.pages import render, said
+from tests.page.pages import render, said, strictly
 
 LEFT_OUT = "Part of the log is left out"
 
@@ -13,6 +17,7 @@ LEFT_OUT = "Part of the log is left out"
 def small_budget(monkeypatch):
     monkeypatch.setattr(narration, "BUDGET", 20_000)
     monkeypatch.setattr(narration, "_END_BYTES", 10_000)
+    monkeypatch.setattr(narration, "_ROOM_FOR_STEP", 5000)
 
 
 @pytest.fixture
@@ -38,8 +43,7 @@ def test_a_file_that_never_fills_its_transcript_is_not_decoded_to_the_end(tmp_pa
     assert len(decoded) < 200
 
 
-def test_a_large_log_gets_the_room_that_a_small_one_leaves(tmp_path, small_budget, monkeypatch):
-    monkeypatch.setattr(narration, "_MOST_ROOM", 5000)
+def test_a_large_log_gets_the_room_that_a_small_one_leaves(tmp_path, small_budget):
     write_log(tmp_path / "a.jsonl", header(0), said("a", "x" * 15_000))
     write_log(tmp_path / "b.jsonl", header(1), said("b", "brief"))
     assert "Shortened by" not in render(tmp_path)
@@ -61,6 +65,17 @@ def test_a_step_that_may_be_running_is_kept_however_cheap(tmp_path, monkeypatch)
     write_log(tmp_path / "a.jsonl", header(0), said("a", "Done.", cost=9))
     write_log(tmp_path / "b.jsonl", header(1), said("b", "Working.", cost=1, stop="toolUse"))
     assert "Working." in render(tmp_path)
+
+
+def test_of_very_many_turns_the_first_and_last_are_told(tmp_path, monkeypatch):
+    monkeypatch.setattr(narration, "_MAX_PARTS", 2)
+    for n in range(4):
+        write_log(tmp_path / f"{n}.jsonl", header(n), said(str(n), f"answer {n}."))
+    reading = read_sources([Source(str(tmp_path))], Selection())
+    sessions = strictly(reading).sessions
+    in_turns = replace(sessions[0], transcripts=tuple(session.transcripts[0] for session in sessions))
+    [[first, gap, last]] = narration.Narration().tell([in_turns], reading)
+    assert (first.entries[0].text, gap.gap, last.entries[0].text) == ("answer 0.", 0, "answer 3.")
 
 
 def test_a_store_is_narrated():

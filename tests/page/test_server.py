@@ -40,6 +40,7 @@ def test_the_reader_keeps_their_place(visit, address, tmp_path):
     page = visit(address)
     summary, passage = page.locator(".step > summary"), page.get_by_text("answer 30.")
     summary.click()
+    passage.scroll_into_view_if_needed()
     passage.select_text()
     summary.evaluate("node => node.focus({preventScroll: true})")
     top = passage.bounding_box()["y"]
