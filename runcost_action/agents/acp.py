@@ -127,7 +127,7 @@ def _usage(session: str, spent: dict[Turn, Spent]) -> Iterator[Usage]:
     """Turns are summed, because the cost of one can arrive with the next."""
     groups: dict[tuple[str | None, str | None, bool], list[Spent]] = defaultdict(list)
     for turn, share in spent.items():
-        if share.cost or share.tokens is not None or (turn.context and (turn.outcome or len(spent) == 1)):
+        if share.cost or share.tokens is not None or (turn.context and share.caveats):
             currency = share.cost.currency if share.cost else None
             groups[(turn.model or "").strip() or None, currency, _lacks_tokens(turn, share)].append(share)
     opening = next(iter(spent))  # Tells this part of the session from parts that other stages or runs hold.

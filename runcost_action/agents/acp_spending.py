@@ -48,7 +48,7 @@ def spending(merged: dict[Capture, list[Turn]], agent: str, inherited: Turn) -> 
     else:
         _add_turn_tokens(spent, agent)
     for turn, share in spent.items():
-        worked = turn.tools or turn.answered or (turn.outcome and turn.context and turn.context.used)
+        worked = turn.tools or turn.answered or (turn.context and (turn.outcome or len(spent) == 1))
         if turn.outcome == "unfinished":
             share.caveats.append(acp_agents.UNFINISHED)
         elif not share.cost and (turn.outcome == "cancelled" or (worked and share.tokens is None)):

@@ -258,6 +258,11 @@ def test_a_running_step_has_its_context_before_it_has_a_cost(tmp_path):
     assert (report.costs, report.complete) == ((), False)
 
 
+def test_a_context_with_no_turn_and_no_cost_says_what_is_missing(tmp_path):
+    report = report_of(tmp_path, reading())
+    assert (report.steps[0].context.used, report.complete, codes(report)) == (50, False, ["step-without-usage"])
+
+
 @pytest.mark.parametrize("bad", [-1, None, "3"])
 def test_a_figure_that_is_no_number_is_damage(tmp_path, bad):
     for messages in (
