@@ -95,6 +95,12 @@ class Transcript:
         call.output = call.output if output is None else output
         self._admit(call)
 
+    def clear(self) -> None:
+        """What was told so far turns out to be another session's."""
+        while self.entries:
+            self._drop(-1)
+        self.gap, self.dropped = None, 0
+
     def resize(self, room: int) -> None:
         self._room = room
         self._make_room()

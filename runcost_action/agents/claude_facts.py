@@ -103,6 +103,12 @@ def tokens_of(responses: list[Response]) -> Counts:
     return Counts(fresh, cache_read, cache_write, output)
 
 
+def ends_of(responses: list[Response]) -> tuple[str, ...]:
+    """The keys of the first and the last response of a launch's own conversation."""
+    keys = [response.key for response in responses if not (response.agent or response.origin)]
+    return (*keys[:1], *keys[-1:])
+
+
 def time_of(response: Response) -> int:
     return response.at or 0
 

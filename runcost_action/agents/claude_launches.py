@@ -1,52 +1,59 @@
 """Splits each of Claude Code's logs into launches. A launch is one process: a first run, a resume or a fork."""
 
-from dataclasses import dataclass, field
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.base import Log
-from runcost_action.agents.claude_facts import ByModel, Part, Response, Total, beyond, covers, sum_of
+from runcost_action.agents.claude_facts import ByModel, Init, Part, Response, Total, beyond, covers, ends_of, sum_of
 from runcost_action.agents.counts import Counts
 from runcost_action.model import Outcome
 from runcost_action.sources.files import LogFile
 
+_NOTHING = Counts()
 
-@dataclass(eq=False, slots=True)
-class Launch:
+
+class Launch(Struct, eq=False, gc=False):
     log: Log[Part]  # Decides the stage.
     session: str
     is_output: bool
     file: LogFile
     position: int  # Among the launches of its session in that file.
     has_state: bool = False  # Whether a `cost-state` is among its totals.
-    parts: list[Part] = field(default_factory=list)
-    transcripts: list[tuple[LogFile, str]] = field(default_factory=list)
-    shown: list[Response] = field(default_factory=list)  # As its own logs have them, copies included.
-    responses: list[Response] = field(default_factory=list)  # Those that belong to it, each at its fullest.
-    unpaid: list[Response] = field(default_factory=list)  # Those of them that no total covers, once set apart.
-    inherited: list[Response] = field(default_factory=list)  # Copied from a session that has no transcript here.
-    totals: list[Total] = field(default_factory=list)
-    total: ByModel = field(default_factory=dict)  # The largest of them. Empty if it recorded no spending.
-    spent: Counts = field(default_factory=Counts)  # The sum of `total`.
+    parts: list[Part] = []
+    transcripts: list[tuple[LogFile, str]] = []
+    shown: list[Response] = []  # As its own logs have them, copies included.
+    responses: list[Response] = []  # Those that belong to it, each at its fullest.
+    unpaid: list[Response] = []  # Those of them that no total covers, once set apart.
+    inherited: list[Response] = []  # Copied from a session that has no transcript here.
+    totals: list[Total] = []
+    total: ByModel = {}  # The largest of them. Empty if it recorded no spending.
+    spent: Counts = _NOTHING  # The sum of `total`.
     base: ByModel | None = None  # How much of `total` earlier launches spent, once that is known.
     main_loop: Counts | None = None
-    carries_over: bool | None = None
-    model: str | None = None
+    init: Init | None = None
     origin: str | None = None
     started: int | None = None
     ended: int | None = None
     duration_ms: int | None = None
     outcome: Outcome | None = None
     subagent_running: bool = False
-    pooled: "list[Launch]" = field(default_factory=list)  # Others whose totals may cover its responses.
+    pooled: "list[Launch]" = []  # Others whose totals may cover its responses.
 
     @property
     def share(self) -> ByModel:
         return beyond(self.total, self.base or {})
 
     @property
+    def model(self) -> str | None:
+        return self.init.model if self.init else None
+
+    @property
+    def carries_over(self) -> bool | None:
+        return self.init.carries_over if self.init else None
+
+    @property
     def counts_on(self) -> bool:
-        """Whether its version of Claude Code is one that adds to a resumed session's totals."""
+        """`carries_over`, or where the version is not given, the signs of a version that does."""
         if self.carries_over is not None:
             return self.carries_over
         return self.has_state or any(total.index is not None for total in self.totals)
@@ -60,14 +67,13 @@ class Launch:
         self.shown += part.responses
         self.started = part.started if part.origin else self.started or part.started
         self.origin, self.ended = part.origin or self.origin, part.ended or self.ended
-        if part.init:
-            self.model, self.carries_over = part.init.model, part.init.carries_over
+        self.init = self.init or part.init
         if (transcript := (self.file, str(segment))) not in self.transcripts[-1:]:
             self.transcripts.append(transcript)
 
     def close(self, total: Total) -> None:
         if total.main_loop is not None:
-            self.main_loop = (self.main_loop or Counts()) + total.main_loop
+            self.main_loop = (self.main_loop or _NOTHING) + total.main_loop
         if total.duration_ms is not None:
             self.duration_ms = (self.duration_ms or 0) + total.duration_ms
         if total.added is not None and not self.total and total.models:
@@ -75,7 +81,7 @@ class Launch:
         models = total.models
         if total.main_loop_only:
             model = self.model or next((r.model for r in self.shown if not r.agent), None) or ""
-            models = {model: replace(self.main_loop or Counts(), cost=models[""].cost)}
+            models = {model: replace(self.main_loop or _NOTHING, cost=models[""].cost)}
         self.totals.append(total)
         self.has_state = not self.is_output
         self.outcome, self.subagent_running = total.outcome, total.subagent_running
@@ -84,9 +90,11 @@ class Launch:
 
     def absorb(self, other: "Launch") -> None:
         """Take in another record of the same process. This one keeps its stage."""
-        if other.has_state and not self.has_state:  # Only a transcript has the prompts.
-            self.transcripts, self.started = list(other.transcripts), other.started or self.started
+        if other.has_state and not self.has_state:
             self.base = other.base if self.base is None else self.base
+            # Only a transcript has the prompts. But after a kill, it runs on from the attempt before.
+            if ends_of(self.shown)[:1] in ((), ends_of(other.shown)[:1]):
+                self.transcripts, self.started = list(other.transcripts), other.started or self.started
         elif self.is_output != other.is_output and other.spent.tokens > self.spent.tokens:
             self.transcripts += other.transcripts
         if other.spent.tokens > self.spent.tokens:
@@ -143,10 +151,8 @@ def _same_process(launch: Launch, result: Total, after_init: bool) -> bool:
     if not covers(result.models, launch.total):
         return False
     grown = spent - launch.spent
-    has_init = any(part.init for part in launch.parts[:2])
-    return (
-        bool(result.index) or (has_init and not after_init) or not grown or grown.covers(result.main_loop or Counts())
-    )
+    in_same_turn = launch.init is not None and not after_init
+    return bool(result.index) or in_same_turn or not grown or grown.covers(result.main_loop or _NOTHING)
 
 
 def _same_count(previous: Launch, state: Total) -> bool:

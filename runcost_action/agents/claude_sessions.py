@@ -16,6 +16,7 @@ from runcost_action.agents.claude_facts import (
     TURN,
     Part,
     Response,
+    ends_of,
     signature,
     sum_of,
     time_of,
@@ -65,7 +66,7 @@ class _Steps:
                     self._agent_types[agent] = kind or self._agent_types.get(agent, "")
                     self._agent_logs.setdefault(agent, launch.file)
         # Output has no prompts, so a transcript of the same responses is the better one to narrate.
-        self._narrations = {_ends(launch.shown): launch.transcripts for launch in transcripts} if outputs else {}
+        self._narrations = {ends_of(launch.shown): launch.transcripts for launch in transcripts} if outputs else {}
 
     def of(self, launch: Launch) -> Iterator[Session]:
         share, responses = launch.share, launch.responses + launch.unpaid
@@ -106,7 +107,7 @@ class _Steps:
         if launch.pooled:  # The responses of several launches are mixed.
             last = None
         elapsed = max(launch.ended - launch.started, 0) if launch.ended and launch.started else None
-        narration = None if launch.has_state or last is None else self._narrations.get(_ends(thread))
+        narration = None if launch.has_state or last is None else self._narrations.get(ends_of(thread))
         return Session(
             file=launch.log.file,
             stage=launch.log.stage,
@@ -181,11 +182,6 @@ def _outcome(launch: Launch, last: Response | None) -> Outcome | None:
     if last is not None and last.progress == CALLED_TOOLS:
         return "cancelled" if launch.total else "unfinished"
     return "completed" if launch.total or (last is not None and last.progress == ENDED_TURN) else None
-
-
-def _ends(responses: list[Response]) -> tuple[str, ...]:
-    keys = [response.key for response in responses if not (response.agent or response.origin)]
-    return (*keys[:1], *keys[-1:])
 
 
 def _last_turn(thread: list[Response]) -> Response | None:

@@ -48,7 +48,7 @@ class ClaudeNarrator:
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts = transcripts
         self._totals = 0
-        self._seen: set[object] = set()
+        self._seen: set[int] = set()
         self._callers: dict[str, Transcript] = {}
 
     def add(self, record: _Record) -> None:
@@ -60,7 +60,7 @@ class ClaudeNarrator:
                 transcript.say("error" if record.is_error else "text", record.result or "")
             transcript.say("error", "\n".join(record.errors or ()))
         elif record.request_session_id not in (None, record.session_id):
-            transcript.entries.clear()  # The parent's transcript shows what a fork inherited.
+            transcript.clear()  # The parent's transcript shows what a fork inherited.
         elif record.message and record.type in ("user", "assistant") and not record.is_meta:
             content = record.message.content
             for block in [_Block("text", content)] if isinstance(content, str) else content:
@@ -76,8 +76,9 @@ class ClaudeNarrator:
                 caller.tool(block.tool_use_id, state="failed" if block.is_error else "complete", output=output)
         else:
             text, owner = block.text or block.thinking, message.id or record.uuid
-            if not owner or (owner, block.type, text) not in self._seen:
-                self._seen.add((owner, block.type, text))
+            mark = hash((owner, block.type, text))
+            if not owner or mark not in self._seen:
+                self._seen.add(mark)
                 transcript.say(_kind_of(record, message, block), text)
 
 

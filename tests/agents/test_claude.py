@@ -1,0 +1,436 @@
+import json
+from contextlib import suppress
+
+import pytest
+
+from runcost_action import summarize
+from runcost_action.agents import claude
+from runcost_action.errors import DamagedLogError
+from runcost_action.model import Context
+from runcost_action.sessions import Pricing, epoch_ms
+from runcost_action.sources.lines import objects_in
+from tests.agents.claude_logs import (
+    HAIKU,
+    NEW,
+    OLD,
+    OPUS,
+    SONNET,
+    cost_state,
+    event,
+    init,
+    line,
+    result,
+    spent,
+    subagent_line,
+)
+from tests.agents.uploads import (
+    SAMPLES,
+    across_processes,
+    by_model,
+    by_stage,
+    figures,
+    summarize_in_pieces,
+    told,
+    true_figures,
+    true_stages,
+    upload,
+    usage_of,
+)
+from tests.logs import FIXTURES, at, cases, codes, write_log
+
+CASES = [case for case in cases("agents") if case.startswith("claude-")]
+STAGES = ("plan", "build", "review")
+STREAMS = {f"{stage}/out.jsonl": f"claude-stream-resume-fork/{stage}/*" for stage in STAGES}
+ONE = spent(10, 50, 0.10)
+TWO = spent(20, 100, 0.25)
+
+
+def total(path):
+    return figures(summarize(path))
+
+
+# Totals that other tools have got wrong.
+
+
+def test_first_line_of_a_response_does_not_hide_its_final_output(tmp_path):
+    lines = [line("m", output=2, stop=None), line("m", output=2, stop=None), line("m", output=300)]
+    assert total(write_log(tmp_path / "s.jsonl", *lines)) == (10, 300, None)
+
+
+def test_lines_without_a_request_id_are_one_response(tmp_path):
+    assert total(write_log(tmp_path / "s.jsonl", line("m", fresh=100), line("m", fresh=100))) == (100, 50, None)
+
+
+def test_side_conversation_replaying_its_parent_counts_once(tmp_path):
+    write_log(tmp_path / "s.jsonl", line("m", fields={"requestId": "1"}))
+    write_log(tmp_path / "agent-a.jsonl", line("m", fields={"requestId": "2", "isSidechain": True}))
+    report = summarize(tmp_path)
+    assert (figures(report), [step.name for step in report.steps]) == ((10, 50, None), ["Session"])
+
+
+@pytest.mark.parametrize("version", [NEW, OLD])
+@pytest.mark.parametrize("between", [[], [init(None)]])
+def test_running_totals_of_one_process_are_not_added(tmp_path, version, between):
+    log = write_log(tmp_path / "out.jsonl", init(version), result(ONE), *between, result(TWO))
+    assert total(log) == (20, 100, 0.25)
+
+
+@pytest.mark.parametrize(("version", "second", "cost"), [(NEW, TWO, 0.25), (OLD, spent(10, 50, 0.25), 0.35)])
+def test_resumed_run_includes_earlier_spend_only_in_new_versions(tmp_path, version, second, cost):
+    write_log(tmp_path / "build/out.jsonl", init(version), result(second))
+    write_log(tmp_path / "plan/out.jsonl", init(version), result(ONE))
+    report = summarize(tmp_path)
+    assert (figures(report), by_stage(report)) == ((20, 100, cost), {"plan": (10, 50), "build": (10, 50)})
+
+
+def test_advisor_tokens_get_their_own_row(tmp_path):
+    iterations = [
+        {"type": "message", "input_tokens": 10, "output_tokens": 50},
+        {"type": "advisor_message", "model": OPUS, "input_tokens": 9000, "output_tokens": 700},
+    ]
+    report = summarize(write_log(tmp_path / "s.jsonl", *[line("m", iterations=iterations)] * 2))
+    assert by_model(report) == {SONNET: (10, 50, None), OPUS: (9000, 700, None)}
+    assert report.steps[0].context == Context(10)
+
+
+def test_one_hour_cache_writes_and_fast_mode_reach_the_estimate(tmp_path):
+    writes = {"cache_creation_input_tokens": 344139, "cache_creation": {"ephemeral_1h_input_tokens": 344139}}
+    (usage,) = usage_of(write_log(tmp_path / "s.jsonl", line("m", 7, speed="fast", **writes)))
+    assert (usage.cost, usage.at, usage.pricing) == (None, epoch_ms(at(7)), Pricing(True, 344139, "fast"))
+
+
+def test_one_hour_cache_writes_are_estimated_at_their_own_rate(tmp_path):
+    pytest.importorskip("genai_prices")
+    writes = {"cache_creation_input_tokens": 344139, "cache_creation": {"ephemeral_1h_input_tokens": 344139}}
+    log = write_log(tmp_path / "s.jsonl", line("m", model="claude-opus-4-5", fresh=0, output=0, **writes))
+    assert summarize(log, estimate_missing_cost=True).estimated_cost_usd == pytest.approx(3.44139)
+
+
+def test_unknown_model_cost_is_kept_and_called_a_guess(tmp_path):
+    report = summarize(write_log(tmp_path / "s.jsonl", line("m"), cost_state(ONE) | {"hasUnknownModelCost": True}))
+    assert (figures(report), codes(report)) == ((10, 50, 0.1), ["claude-guessed-cost"])
+
+
+# The samples, rearranged.
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_second_copy_changes_neither_figures_nor_identity(tmp_path, case):
+    alone, twice = summarize(SAMPLES / case), summarize(upload(tmp_path, {"one": case, "two": case}))
+    assert (figures(twice), codes(twice)) == (true_figures(case), codes(alone))
+    assert twice.runs[0].fingerprint == alone.runs[0].fingerprint
+
+
+def test_unrelated_runs_add_up(tmp_path):
+    repeats = ("-both", "-stream-killed", "-stream-subagent", "-old-transcript", "-transcript-resume-fork", "-uploads")
+    unrelated = [case for case in CASES if not case.endswith(repeats) or case == "claude-old-both"]
+    report = summarize(upload(tmp_path, {case: case for case in CASES}))
+    truths = [true_figures(case) for case in unrelated]
+    assert figures(report) == pytest.approx(
+        [sum(figure or 0 for figure in column) for column in zip(*truths, strict=True)]
+    )
+    assert len({summarize(SAMPLES / case).runs[0].fingerprint for case in unrelated}) == len(unrelated)
+
+
+@pytest.mark.parametrize("piece_bytes", [300, 2500])
+def test_where_files_are_cut_changes_nothing(tmp_path, piece_bytes):
+    upload(tmp_path, {case: case for case in CASES})
+    assert summarize_in_pieces(tmp_path, piece_bytes) == summarize(tmp_path)
+
+
+def test_facts_survive_the_trip_between_processes(tmp_path):
+    scanned, delivered = zip(*across_processes(upload(tmp_path, {case: case for case in CASES})), strict=True)
+    assert delivered == scanned
+
+
+@pytest.mark.parametrize("place", ["projects", "aaa/projects", "review/projects"])
+def test_output_decides_the_stage_wherever_the_transcripts_lie(tmp_path, place):
+    report = summarize(upload(tmp_path, STREAMS | {place: "claude-transcript-resume-fork/projects"}))
+    assert by_stage(report) == true_stages("claude-stream-resume-fork")
+    assert (figures(report), codes(report)) == (true_figures("claude-stream-resume-fork"), [])
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("as_json", [False, True])
+def test_transcripts_supply_the_stages_that_have_no_output(tmp_path, stage, as_json):
+    upload(tmp_path, {"rest": "claude-transcript-resume-fork"})
+    records = list(
+        map(json.loads, (SAMPLES / f"claude-stream-resume-fork/{stage}/output.jsonl").read_bytes().splitlines())
+    )
+    if as_json:
+        records = [{key: value for key, value in records[-1].items() if key != "model_usage_since_last_result"}]
+    write_log(tmp_path / stage / "out.json", *records)
+    report = summarize(tmp_path)
+    assert by_stage(report)[stage] == true_stages("claude-stream-resume-fork")[stage]
+    assert figures(report) == true_figures("claude-stream-resume-fork")
+
+
+@pytest.mark.parametrize("case", ["claude-stream-resume-fork", "claude-old-resume-fork", "claude-json-resume-fork"])
+def test_outputs_appended_to_one_file(tmp_path, case):
+    texts = [next((SAMPLES / case / stage).iterdir()).read_bytes().strip() + b"\n" for stage in STAGES]
+    for index, stage in enumerate(STAGES):
+        write_log(tmp_path / stage / "out.log", *texts[: index + 1])
+    report = summarize(tmp_path)
+    assert (figures(report), by_stage(report)) == (true_figures(case), true_stages(case))
+
+
+def test_a_resumed_output_alone_counts_its_own_share():
+    report = summarize(SAMPLES / "claude-stream-resume-fork/build")
+    assert figures(report)[:2] == true_stages("claude-stream-resume-fork")["build"]
+
+
+def test_the_shorter_upload_of_a_transcript_is_the_earlier_stage():
+    assert by_stage(summarize(SAMPLES / "claude-transcript-two-uploads"))["plan"] == (23666, 1010)
+
+
+@pytest.mark.parametrize(
+    ("case", "output"),
+    [
+        ("claude-both-sigterm", "sigterm.jsonl"),
+        ("claude-both-killed", "stream.jsonl"),
+        ("claude-old-both", "stream.jsonl"),
+    ],
+)
+def test_output_takes_the_transcripts_figures_and_subagents_to_its_stage(tmp_path, case, output):
+    report = summarize(upload(tmp_path, {"fix/out.jsonl": f"{case}/{output}", "all/projects": f"{case}/projects"}))
+    assert (figures(report), list(by_stage(report))) == (true_figures(case), ["fix"])
+
+
+def test_a_killed_attempt_and_its_resume_keep_their_stages(tmp_path):
+    case = "claude-killed-then-resumed"
+    places = {"first/out.jsonl": f"{case}/attempt-1*", "second/out.jsonl": f"{case}/attempt-2*"}
+    expected = {"first": (30913, 1259), "second": (31091, 426)}
+    assert by_stage(summarize(upload(tmp_path, places))) == expected
+    assert by_stage(summarize(upload(tmp_path, {"projects": f"{case}/projects"}))) == expected
+
+
+def test_a_transcript_shows_what_the_resumed_total_leaves_out():
+    report = summarize(SAMPLES / "claude-killed-then-resumed/projects")
+    assert figures(report) == true_figures("claude-killed-then-resumed")
+    assert codes(report) == ["claude-beyond-total", "no-cost"]
+
+
+@pytest.mark.parametrize("case", ["claude-both", "claude-old-both"])
+@pytest.mark.parametrize("kept", [slice(-1, None), slice(None, 12)], ids=["result", "start"])
+def test_part_of_the_output_beside_a_whole_record(tmp_path, case, kept):
+    upload(tmp_path, {"projects": f"{case}/projects"})
+    lines = (SAMPLES / case / "stream.jsonl").read_bytes().splitlines(keepends=True)
+    write_log(tmp_path / "part.jsonl", *lines[kept])
+    if kept.stop and "old" in case:
+        write_log(tmp_path / "whole.jsonl", *lines)
+    report = summarize(tmp_path)
+    assert (figures(report), codes(report)) == (true_figures(case), [])
+
+
+def test_a_fork_without_its_parent_counts_whole_and_says_so(tmp_path):
+    report = summarize(upload(tmp_path, {"fork.jsonl": "claude-transcript-resume-fork/projects/*/5b2a*"}))
+    assert (figures(report), codes(report)) == (true_figures("claude-transcript-resume-fork"), ["claude-forked"])
+
+
+def test_a_forks_output_leaves_out_a_parent_that_is_not_here(tmp_path):
+    fork = {"fork.jsonl": "claude-transcript-resume-fork/projects/*/5b2a*", "out.jsonl": STREAMS["review/out.jsonl"]}
+    report = summarize(upload(tmp_path, fork))
+    assert (figures(report)[:2], codes(report)) == ((23610, 1284), ["inherited"])
+
+
+# Running totals.
+
+
+def test_forks_of_one_session_each_add_their_own_part(tmp_path):
+    write_log(tmp_path / "s.jsonl", line("m"), cost_state(ONE))
+    for n in range(1, 41):
+        copied = line("m", session=f"f{n}", fields={"requestSessionId": "s"})
+        state = cost_state(spent(10 + n, 50 + n, 0.1 + n), session=f"f{n}")
+        write_log(tmp_path / f"f{n}.jsonl", copied, line(f"m{n}", 2, f"f{n}", fresh=n, output=n), state)
+    assert total(tmp_path) == (830, 870, 820.1)
+
+
+def test_two_jobs_resume_the_same_state(tmp_path):
+    write_log(tmp_path / "plan/out.json", result(ONE, result_index=0))
+    write_log(tmp_path / "a/out.json", result(spent(15, 55, 0.2), turn=(5, 5), result_index=0))
+    write_log(tmp_path / "b/out.json", result(spent(19, 59, 0.4), turn=(9, 9), result_index=0))
+    assert by_stage(summarize(tmp_path)) == {"plan": (10, 50), "a": (5, 5), "b": (9, 9)}
+
+
+def test_a_json_fork_with_a_subagent_finds_its_parent(tmp_path):
+    write_log(tmp_path / "plan/out.json", result(ONE))
+    write_log(tmp_path / "fork/out.json", result(TWO | spent(7, 7, 0.01, HAIKU), session="f"))
+    assert total(tmp_path) == (27, 107, 0.26)
+
+
+@pytest.mark.parametrize("second", [spent(10, 50, 0.10), spent(30, 150, 0.30)])
+def test_json_results_that_each_began_at_zero_add_up(tmp_path, second):
+    turn = second[SONNET]["inputTokens"], second[SONNET]["outputTokens"]
+    write_log(tmp_path / "a/out.json", result(ONE, uuid="1"))
+    write_log(tmp_path / "b/out.json", result(second, turn, uuid="2"))
+    write_log(tmp_path / "s.jsonl", line("m1"), line("m2", 2, fresh=turn[0], output=turn[1]))
+    report = summarize(tmp_path)
+    assert (figures(report)[:2], report.complete) == ((10 + turn[0], 50 + turn[1]), True)
+
+
+@pytest.mark.parametrize("after", [spent(4, 4, 0.05), spent(40, 90, 0.05)])
+def test_clear_restarts_the_running_total(tmp_path, after):
+    before = result(ONE, result_index=0, uuid="1", model_usage_since_last_result=ONE)
+    cleared = result(after, result_index=1, uuid="2", model_usage_since_last_result=after)
+    assert total(write_log(tmp_path / "out.jsonl", init(), before, cleared))[2] == 0.15
+
+
+def test_the_transcript_completes_a_result_that_came_before_its_subagent_ended(tmp_path):
+    early = result(ONE, subagent_stats={"spawned": 1}, model_usage_since_last_result=ONE)
+    write_log(tmp_path / "fix/out.jsonl", init(), event("m"), early)
+    assert codes(summarize(tmp_path)) == ["claude-subagent-running"]
+    write_log(tmp_path / "projects/s.jsonl", line("m"), cost_state(ONE | spent(7, 8, 0.01, HAIKU)))
+    write_log(tmp_path / "projects/s/subagents/agent-a1.jsonl", subagent_line("n", 2, model=HAIKU, fresh=7, output=8))
+    report = summarize(tmp_path)
+    assert (by_stage(report), figures(report)[2], codes(report)) == ({"fix": (17, 58)}, 0.11, [])
+
+
+def test_a_subagent_belongs_to_the_stage_that_started_it(tmp_path):
+    write_log(tmp_path / "plan/out.jsonl", init(OLD), event("m1", 1))
+    write_log(tmp_path / "build/out.jsonl", init(OLD), event("m2", 5))
+    write_log(tmp_path / "projects/s.jsonl", line("m1", 1), line("m2", 5))
+    write_log(tmp_path / "projects/agent-a1.jsonl", subagent_line("n1", 2, fresh=1), subagent_line("n2", 6, fresh=2))
+    assert by_stage(summarize(tmp_path)) == {"plan": (11, 100), "build": (12, 100)}
+
+
+def test_a_total_under_another_model_name_covers_its_responses(tmp_path):
+    log = write_log(tmp_path / "s.jsonl", line("m"), cost_state(spent(10, 50, 0.1, f"us.anthropic.{SONNET}[1m]")))
+    assert by_model(summarize(log)) == {f"us.anthropic.{SONNET}": (10, 50, 0.1)}
+
+
+def test_responses_beyond_a_total_that_fit_no_attempt_are_one_sum(tmp_path):
+    recorded, rest = sorted(
+        usage_of(write_log(tmp_path / "s.jsonl", line("m1"), line("m2", 2), cost_state(spent(13, 60, 0.1)))),
+        key=lambda usage: usage.cost is None,
+    )
+    assert (recorded.input, rest.input, rest.output, rest.pricing) == (13, 7, 40, Pricing(one_response=False))
+
+
+def test_a_result_without_usage_by_model(tmp_path):
+    bare = {key: value for key, value in result(ONE).items() if key != "modelUsage"}
+    report = summarize(write_log(tmp_path / "out.jsonl", init(), event("m1"), event("m2"), bare))
+    assert (by_model(report), report.complete, report.tokens_complete) == ({SONNET: (20, 50, 0.1)}, True, False)
+
+
+def test_a_crash_result_of_zeros_is_no_total(tmp_path):
+    crash = result({}, turn=(0, 0), subtype="error_during_execution")
+    report = summarize(write_log(tmp_path / "out.jsonl", init(), event("m"), crash))
+    assert (figures(report), codes(report)) == ((10, 1, None), ["claude-no-result", "no-cost"])
+
+
+def test_a_run_that_made_no_request_costs_zero(tmp_path):
+    report = summarize(write_log(tmp_path / "out.jsonl", init(), result({}, turn=(0, 0), is_error=True)))
+    assert (figures(report), report.complete, report.steps[0].outcome) == ((0, 0, 0), True, "failed")
+
+
+@pytest.mark.parametrize(
+    ("record", "code"),
+    [
+        ({"type": "system", "subtype": "compact_boundary"}, "claude-not-in-transcript"),
+        ({"type": "user", "toolUseResult": {"agentId": "a1"}}, "claude-not-in-transcript"),
+        (line("m2", 2, stop=None), "claude-placeholders"),
+        (line("m2", 2, stop="tool_use"), "killed"),
+    ],
+)
+def test_gaps_in_a_transcript_without_a_total(tmp_path, record, code):
+    report = summarize(write_log(tmp_path / "s.jsonl", line("m"), record))
+    assert (codes(report), report.tokens_complete) == ([code, "no-cost"], False)
+
+
+def test_a_subagent_without_its_session_is_a_lower_bound(tmp_path):
+    assert codes(summarize(write_log(tmp_path / "a.jsonl", subagent_line("n", 1))))[0] == "claude-parent-missing"
+
+
+# Recognition and damage.
+
+
+@pytest.mark.parametrize("bad", [-1, None, "7", 1.5])
+@pytest.mark.parametrize(
+    "record",
+    [lambda n: line("m2", output=n), lambda n: line("m2", fresh=n), lambda n: cost_state(spent(10, n, 0.1))],
+)
+def test_a_bad_count_is_damage(tmp_path, record, bad):
+    log = write_log(tmp_path / "s.jsonl", line("m"), record(bad))
+    with pytest.raises(DamagedLogError, match=r"s\.jsonl, line 2"):
+        summarize(log)
+    assert figures(summarize(log, allow_partial=True)) == (10, 50, None)
+
+
+@pytest.mark.parametrize("bad", [-1, None, "0.1", 0.01])
+def test_a_bad_cost_is_damage(tmp_path, bad):
+    with pytest.raises(DamagedLogError, match=r"out\.json, line 1"):
+        summarize(write_log(tmp_path / "out.json", result(ONE, total_cost_usd=bad)))
+
+
+@pytest.mark.parametrize(
+    "sample", ["claude-action/*.json", "claude-json-unknown-model/*.json", "claude-json-1m/*.json"]
+)
+def test_a_truncated_document_is_named(tmp_path, sample):
+    text = next(SAMPLES.glob(sample)).read_bytes()
+    write_log(tmp_path / "cut.json", text[: len(text) // 2])
+    with pytest.raises(DamagedLogError, match=r"cut\.json.*Claude Code"):
+        summarize(tmp_path)
+
+
+def test_unknown_lines_are_passed_over(tmp_path):
+    unknown = [{"type": "summary", "summary": "x"}, {"type": "new-kind", "message": "text", "timestamp": 5}]
+    assert total(write_log(tmp_path / "s.jsonl", *unknown, line("m"), *unknown)) == (10, 50, None)
+
+
+def test_other_agents_records_are_not_claimed():
+    files = [path for path in FIXTURES.rglob("*.jsonl") if "claude" not in str(path.relative_to(FIXTURES))]
+    lines = [text for path in files for text in path.read_bytes().splitlines() if text.endswith(b"}")]
+    probes = []
+    for text in lines:
+        with suppress(ValueError):
+            probes += objects_in(text)
+    assert len(probes) > 100
+    assert not [probe.text for probe in probes for found in claude.AGENT.formats if found.recognises(probe)]
+
+
+# Steps and transcripts.
+
+
+def test_steps_of_a_session_with_a_subagent():
+    main, subagent = summarize(SAMPLES / "claude-both").steps
+    assert (main.model, main.outcome, main.context, main.tool_calls) == (SONNET, "completed", Context(18351, 200000), 4)
+    assert (subagent.name, subagent.tool_calls, subagent.cost.amount) == ("Subagent general-purpose", 2, 0.0036382)
+
+
+@pytest.mark.parametrize(
+    ("case", "outcome"),
+    [
+        ("claude-action-max-turns", "failed"),
+        ("claude-stream-api-error", "failed"),
+        ("claude-both-sigterm", "cancelled"),
+        ("claude-both-killed", "unfinished"),
+    ],
+)
+def test_outcomes(case, outcome):
+    assert [step.outcome for step in summarize(SAMPLES / case).steps] == [outcome]
+
+
+@pytest.mark.parametrize("case", ["claude-both", "claude-old-both", "claude-action", "claude-killed-then-resumed"])
+def test_each_tool_call_is_told_once(case):
+    calls = [
+        sum(kind.startswith(("Bash", "Read", "Agent", "Task")) for kind, _ in step) for step in told(SAMPLES / case)
+    ]
+    assert calls == [step.tool_calls for step in summarize(SAMPLES / case).steps]
+
+
+def test_a_transcript_is_told_with_its_prompt():
+    main, subagent = told(SAMPLES / "claude-both")
+    assert main[:2] == [("prompt", "Review the change [[main]]"), ("reasoning", "Planning.")]
+    assert ("Bash ls", "complete") in main
+    assert (subagent[0], subagent[-1]) == (("prompt", "Survey the repo [[sub]]"), ("text", "Done."))
+
+
+def test_a_resume_and_a_fork_tell_only_their_own_turns():
+    prompts = [
+        [text for kind, text in step if kind == "prompt"] for step in told(SAMPLES / "claude-transcript-resume-fork")
+    ]
+    assert prompts == [["Plan it [[a]]"], ["Build it [[b]]"], ["Review it [[c]]"]]
+
+
+def test_json_output_tells_its_answer():
+    assert told(SAMPLES / "claude-json-1m") == [[("text", "Done.")]]

@@ -1,0 +1,219 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from runcost_action import summarize
+from runcost_action.errors import DamagedLogError, NoUsageError
+from runcost_action.model import Context
+from tests.agents.uploads import (
+    SAMPLES,
+    across_processes,
+    by_model,
+    by_stage,
+    figures,
+    summarize_in_pieces,
+    told,
+    true_figures,
+    true_stages,
+    upload,
+)
+from tests.logs import cases, codes, write_log
+
+CASES = [case for case in cases("agents") if case.startswith("opencode-")]
+
+
+def tokens(**counts):
+    return {"input": 10, "output": 100, "reasoning": 0, "cache": {"read": 0, "write": 0}} | counts
+
+
+def event(kind, message="msg_1", **part):
+    part = {"id": f"prt_{kind}_{message}", "messageID": message} | part
+    return {"type": kind, "timestamp": 2000, "sessionID": "ses_a", "part": part}
+
+
+def step(message="msg_1", cost=0.2, **counts):
+    return event("step_finish", message, reason="stop", cost=cost, tokens=tokens(**counts))
+
+
+def answer(key, created, cost=0.2, parts=(), **counts):
+    info = {"id": key, "role": "assistant", "modelID": "gpt-5.5", "time": {"created": created}, "finish": "stop"}
+    return {"info": info | {"cost": cost, "tokens": tokens(**counts)}, "parts": parts}
+
+
+def export(session, created, *messages, **info):
+    return {"info": {"id": session, "time": {"created": created}} | info, "messages": messages}
+
+
+def task(child):
+    return {"type": "tool", "tool": "task", "callID": "c", "state": {"metadata": {"sessionId": child}}}
+
+
+# Totals that other tools have got wrong.
+
+
+@pytest.mark.parametrize(("total", "output"), [(None, 140), (150, 140), (110, 100)])
+def test_reasoning_is_added_to_output_unless_the_total_shows_it_is_in_there(tmp_path, total, output):
+    assert summarize(write_log(tmp_path / "run.jsonl", step(reasoning=40, total=total))).output_tokens == output
+
+
+def test_forks_copy_messages_under_new_ids(tmp_path):
+    write_log(tmp_path / "fork.json", export("ses_b", 3000, answer("msg_8", 2000), answer("msg_9", 4000, 0.05)))
+    alone = summarize(tmp_path)
+    assert (figures(alone), codes(alone)) == ((10, 100, 0.05), ["inherited"])
+    write_log(tmp_path / "original.json", export("ses_a", 1000, answer("msg_1", 2000)))
+    both = summarize(tmp_path)
+    assert (figures(both), codes(both)) == ((20, 200, 0.25), [])
+
+
+def test_session_cost_leaves_out_subagents(tmp_path):
+    write_log(tmp_path / "fix/parent.json", export("ses_a", 1000, answer("msg_1", 2000, 0.01, [task("ses_b")])))
+    alone = summarize(tmp_path)
+    assert (alone.complete, codes(alone)) == (False, ["opencode-subagent-missing"])
+    write_log(tmp_path / "other/child.json", export("ses_b", 2100, answer("msg_2", 2200, 0.04), parentID="ses_a"))
+    both = summarize(tmp_path)
+    assert (figures(both), codes(both), list(by_stage(both))) == ((20, 200, 0.05), [], ["fix"])
+
+
+def test_run_exits_before_printing_its_last_usage(tmp_path):
+    with pytest.raises(NoUsageError, match="ends before the usage of its last step"):
+        summarize(write_log(tmp_path / "fix/run.jsonl", event("step_start")))
+    report = summarize(write_log(tmp_path / "fix/run.jsonl", step(), event("step_start", "msg_2")))
+    assert (figures(report), report.complete) == ((10, 100, 0.2), False)
+    write_log(tmp_path / "export.json", export("ses_a", 1000, answer("msg_1", 1900), answer("msg_2", 1950, 0.3)))
+    report = summarize(tmp_path)
+    assert (by_stage(report), figures(report)[2], codes(report)) == ({"fix": (20, 200)}, 0.5, [])
+
+
+def test_recorded_zero_for_an_unknown_model_is_marked_unpriced():
+    report = summarize(SAMPLES / "opencode-unpriced", estimate_missing_cost=True)
+    assert (report.estimated_cost_usd, report.unpriced, codes(report)) == (0, True, ["zero-cost"])
+
+
+# The samples, rearranged.
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_second_copy_changes_neither_figures_nor_identity(tmp_path, case):
+    alone, twice = summarize(SAMPLES / case), summarize(upload(tmp_path, {"one": case, "two": case}))
+    assert (figures(twice), codes(twice)) == (true_figures(case), codes(alone))
+    assert twice.runs[0].fingerprint == alone.runs[0].fingerprint
+
+
+def test_where_files_are_cut_changes_nothing(tmp_path):
+    upload(tmp_path, {case: case for case in CASES})
+    assert summarize_in_pieces(tmp_path, 200) == summarize(tmp_path)
+    scanned, delivered = zip(*across_processes(tmp_path), strict=True)
+    assert delivered == scanned
+
+
+@pytest.mark.parametrize("export_name", ["export-fork.json", "export-original.json"])
+def test_output_decides_the_stage_and_an_export_names_the_model(tmp_path, export_name):
+    case = "opencode-run-resume-fork"
+    places = {stage: f"{case}/{stage}" for stage in true_stages(case)}
+    report = summarize(upload(tmp_path, places | {"all/export.json": f"opencode-export-fork/{export_name}"}))
+    assert (figures(report), by_stage(report)) == (true_figures(case), true_stages(case))
+    assert by_model(report)["claude-opus-4-6"][:2] == true_stages(case)["plan"]
+    assert "inherited" not in codes(report)
+
+
+def test_a_subagent_belongs_to_the_stage_that_started_it(tmp_path):
+    places = {"fix/run.jsonl": "opencode-run/run.jsonl", "all/child.json": "opencode-both/export-child.json"}
+    report = summarize(upload(tmp_path, places))
+    assert (figures(report), list(by_stage(report))) == (true_figures("opencode-both"), ["fix"])
+
+
+def test_the_shorter_export_of_a_session_is_the_earlier_stage(tmp_path):
+    first, second = answer("msg_1", 2000), answer("msg_2", 3000, output=7)
+    write_log(tmp_path / "plan/export.json", export("ses_a", 1000, first))
+    write_log(tmp_path / "build/export.json", export("ses_a", 1000, first, second))
+    assert by_stage(summarize(tmp_path)) == {"plan": (10, 100), "build": (10, 7)}
+
+
+def test_a_message_of_several_steps_counts_them_all(tmp_path):
+    steps = [{"type": "step-finish", "id": f"prt_{n}", "cost": 0.1, "tokens": tokens()} for n in range(2)]
+    log = write_log(tmp_path / "export.json", export("ses_a", 1000, answer("msg_1", 2000, 0.2, steps)))
+    assert figures(summarize(log)) == (20, 200, 0.2)
+
+
+# What is not read.
+
+
+@pytest.mark.parametrize("bad", [-1, None, "7"])
+@pytest.mark.parametrize("field", ["cost", "output"])
+def test_a_bad_figure_is_damage(tmp_path, field, bad):
+    run = write_log(tmp_path / "run.jsonl", step(), step("msg_2", **{field: bad}))
+    messages = answer("msg_1", 2000), answer("msg_2", 3000, **{field: bad})
+    for log in (run, write_log(tmp_path / "export.json", export("ses_a", 1000, *messages))):
+        with pytest.raises(DamagedLogError, match=log.name):
+            summarize(log)
+        assert figures(summarize(log, allow_partial=True)) == (10, 100, 0.2)
+
+
+def test_copies_that_disagree_are_damage(tmp_path):
+    write_log(tmp_path / "a.jsonl", step())
+    write_log(tmp_path / "b.jsonl", step(cost=0.3))
+    with pytest.raises(DamagedLogError, match="disagrees"):
+        summarize(tmp_path)
+
+
+@pytest.mark.parametrize("status_line", [b"", b"Exporting session: ses_a\n"])
+def test_a_truncated_export_is_named(tmp_path, status_line):
+    text = status_line + (SAMPLES / "opencode-killed/export.json").read_bytes()
+    assert figures(summarize(write_log(tmp_path / "export.json", text))) == true_figures("opencode-killed")
+    with pytest.raises(DamagedLogError, match=r"export\.json.*an opencode export"):
+        summarize(write_log(tmp_path / "export.json", text[:4000]))
+
+
+def test_a_message_from_the_file_store_is_named(tmp_path):
+    stored = answer("msg_1", 2000)["info"] | {"sessionID": "ses_a"}
+    with pytest.raises(DamagedLogError, match=r"msg_1\.json.*opencode export"):
+        summarize(write_log(tmp_path / "msg_1.json", json.dumps(stored, indent=2).encode()))
+
+
+@pytest.mark.parametrize("name", ["opencode.db", "renamed.sqlite"])
+def test_the_database_is_named_and_never_opened(tmp_path, monkeypatch, name):
+    with closing(sqlite3.connect(tmp_path / name)) as database:
+        for table in ("session", "message", "part"):
+            database.execute(f"CREATE TABLE `{table}` (id text)")
+    monkeypatch.delattr(sqlite3, "connect")
+    with pytest.raises(NoUsageError, match=f"{name}.*credentials"):
+        summarize(tmp_path)
+
+
+# Steps and transcripts.
+
+
+def test_steps_of_a_session_with_a_subagent():
+    main, subagent = summarize(SAMPLES / "opencode-both").steps
+    assert (main.model, main.outcome, main.context, main.tool_calls) == (
+        "claude-sonnet-4-6",
+        "completed",
+        Context(16714),
+        3,
+    )
+    assert (subagent.name, subagent.model, subagent.tool_calls) == ("Subagent general", "gpt-5.5", 1)
+
+
+def test_a_killed_run_is_a_lower_bound():
+    report = summarize(SAMPLES / "opencode-killed")
+    assert (report.steps[0].outcome, report.complete, codes(report)) == ("unfinished", False, ["killed"])
+
+
+def test_an_error_event_fails_the_step(tmp_path):
+    error = {"type": "error", "sessionID": "ses_a", "error": {"name": "APIError", "data": {"message": "Overloaded"}}}
+    log = write_log(tmp_path / "run.jsonl", step(), error)
+    assert (summarize(log).steps[0].outcome, told(log)) == ("failed", [[("error", "Overloaded")]])
+
+
+def test_an_export_is_told_in_place_of_the_output():
+    turn = [("text", "Checking the repository."), ("bash ls", "complete")]
+    assert told(SAMPLES / "opencode-killed/run.jsonl") == [turn * 2]
+    assert told(SAMPLES / "opencode-killed") == [
+        [("prompt", '"Fix the tests [[main]]"'), *[("reasoning", "Planning."), *turn] * 2]
+    ]
+
+
+def test_a_fork_tells_only_its_own_turn():
+    assert [sum(kind == "prompt" for kind, _ in step) for step in told(SAMPLES / "opencode-export-fork")] == [2, 1]
