@@ -1,0 +1,26 @@
+"""Time run-cost on freshly generated logs, checking every total, and print the tables of docs/speed.md."""
+
+import argparse
+import os
+import platform
+import random
+import tempfile
+from pathlib import Path
+
+from benchmarks.action_step import action_step
+from benchmarks.against_ccusage import compare, scale
+from benchmarks.surfaces import surfaces
+
+PARTS = {"ccusage": compare, "scale": scale, "surfaces": surfaces, "action": action_step}
+
+parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
+parser.add_argument("--mb", type=float, default=500, help="the size of a large input (default: 500)")
+parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="default: a new one")
+parser.add_argument("--repeats", type=int, default=5, help="timed runs of each command (default: 5)")
+arguments = parser.parse_args()
+
+print(f"Seed {arguments.seed}, {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.")
+for part in arguments.only or PARTS:
+    with tempfile.TemporaryDirectory(prefix="run-cost-benchmark-") as scratch:
+        PARTS[part](Path(scratch), arguments.mb, arguments.seed, arguments.repeats)

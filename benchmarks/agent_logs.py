@@ -1,0 +1,234 @@
+"""One session of each other agent, as a file name and its content, in the shapes of the sample logs."""
+
+from itertools import count
+from typing import Any
+
+from benchmarks.material import Material, Spend, lines, total
+
+RESPONSES = 200
+_CLAUDE = "claude-sonnet-4-6"
+
+
+def claude(m: Material) -> tuple[str, bytes]:
+    session, started, parts = m.uuid(), m.epoch(), []
+
+    def entry(kind: str, message: dict[str, Any], **more: Any) -> dict[str, Any]:
+        place = {"cwd": "/srv/demo", "sessionId": session, "version": "2.1.358", "gitBranch": "main"}
+        head = {"parentUuid": m.uuid(), "isSidechain": False, "message": message, **more, "type": kind}
+        return {**head, "uuid": m.uuid(), "timestamp": m.now(), "userType": "external", **place}
+
+    for _ in range(RESPONSES):
+        spent, call, request = m.spend(), m.token("toolu"), m.token("req")
+        usage = {
+            "input_tokens": spent.input,
+            "cache_creation_input_tokens": spent.cache_write,
+            "cache_read_input_tokens": spent.cache_read,
+            "output_tokens": spent.output,
+            "service_tier": "standard",
+            "cache_creation": {"ephemeral_1h_input_tokens": 0, "ephemeral_5m_input_tokens": spent.cache_write},
+        }
+        message = {"id": m.token("msg"), "type": "message", "role": "assistant", "model": _CLAUDE}
+        for block in (
+            {"type": "text", "text": m.text(200)},
+            {"type": "tool_use", "id": call, "name": "Bash", "input": {"command": m.text(200)}},
+        ):
+            parts.append(
+                entry(
+                    "assistant",
+                    message | {"content": [block], "stop_reason": "tool_use", "usage": usage},
+                    requestId=request,
+                )
+            )
+        output = m.text(900)
+        result = {"role": "user", "content": [{"tool_use_id": call, "type": "tool_result", "content": output}]}
+        parts.append(entry("user", result, toolUseResult={"stdout": output, "stderr": ""}))
+    spent = total(m.ledger[-RESPONSES:])
+    names = "inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens", "costUSD"
+    state = {"type": "cost-state", "sessionId": session, "totalCostUSD": spent.cost, "startTime": started}
+    return f"projects/-srv-demo/{session}.jsonl", lines(
+        *parts, state | {"modelUsage": {_CLAUDE: dict(zip(names, spent, strict=True))}}
+    )
+
+
+def codex(m: Material) -> tuple[str, bytes]:
+    thread, first = m.uuid(), len(m.ledger)
+
+    def entry(kind: str, **payload: Any) -> dict[str, Any]:
+        return {"timestamp": m.now(), "type": kind, "payload": payload}
+
+    def counts(spent: Spend) -> dict[str, int]:
+        prompt = {"input_tokens": spent.prompt, "cached_input_tokens": spent.cache_read, "cache_write_input_tokens": 0}
+        return prompt | {
+            "output_tokens": spent.output,
+            "reasoning_output_tokens": 0,
+            "total_tokens": spent.prompt + spent.output,
+        }
+
+    parts = [
+        entry(
+            "session_meta", session_id=thread, id=thread, timestamp=m.now(), cwd="/srv/demo", originator="codex_exec"
+        ),
+        entry("event_msg", type="task_started", model_context_window=258_400),
+        entry("turn_context", model="gpt-5.5"),
+    ]
+    for _ in range(RESPONSES):
+        last, so_far, call = counts(m.spend(cache_writes=False)), counts(total(m.ledger[first:])), m.token("call")
+        record = {"thread_id": thread, "session_id": thread, "response_id": m.token("resp"), "model": "gpt-5.5"}
+        parts += [
+            entry(
+                "response_item",
+                type="message",
+                role="assistant",
+                content=[{"type": "output_text", "text": m.text(200)}],
+            ),
+            entry("response_item", type="custom_tool_call", call_id=call, name="exec", input=m.text(200)),
+            entry("token_usage_record", **record, usage=last, turn_token_usage=so_far, thread_token_usage=so_far),
+            entry("response_item", type="custom_tool_call_output", call_id=call, output=m.text(900)),
+            entry(
+                "event_msg",
+                type="token_count",
+                info={"total_token_usage": so_far, "last_token_usage": last, "model_context_window": 258_400},
+            ),
+        ]
+    return f"sessions/2026/07/19/rollout-2026-07-19T12-00-00-{thread}.jsonl", lines(
+        *parts, entry("event_msg", type="task_complete")
+    )
+
+
+def opencode(m: Material) -> tuple[str, bytes]:
+    session, parts = m.token("ses"), []
+    for _ in range(RESPONSES):
+        spent, ids = m.spend(), {"messageID": m.token("msg"), "sessionID": session}
+        state = {"status": "completed", "input": {"command": m.text(200)}, "output": m.text(900), "title": "ls"}
+        tokens = {
+            "input": spent.input,
+            "output": spent.output,
+            "reasoning": 0,
+            "cache": {"write": spent.cache_write, "read": spent.cache_read},
+        }
+        events = {
+            "step_start": {"type": "step-start"},
+            "text": {"type": "text", "text": m.text(200)},
+            "tool_use": {"type": "tool", "tool": "bash", "callID": m.token("toolu"), "state": state},
+            "step_finish": {"type": "step-finish", "reason": "stop", "tokens": tokens, "cost": spent.cost},
+        }
+        m.now()
+        parts += [
+            {"type": kind, "timestamp": m.epoch(), "sessionID": session, "part": {"id": m.token("prt"), **ids, **part}}
+            for kind, part in events.items()
+        ]
+    return f"{session}.jsonl", lines(*parts)
+
+
+def gemini(m: Material) -> tuple[str, bytes]:
+    session = m.uuid()
+    parts: list[dict[str, Any]] = [
+        {"sessionId": session, "projectHash": "ab" * 32, "startTime": m.now(), "kind": "main"}
+    ]
+    for _ in range(RESPONSES):
+        spent = m.spend(cache_writes=False)
+        tokens = {"input": spent.prompt, "output": spent.output, "cached": spent.cache_read, "thoughts": 0, "tool": 0}
+        answer = {
+            "id": m.uuid(),
+            "timestamp": m.now(),
+            "type": "gemini",
+            "content": m.text(200),
+            "tokens": tokens,
+            "model": "gemini-2.5-pro",
+        }
+        call = {
+            "id": m.token("call"),
+            "name": "shell",
+            "args": {"command": m.text(200)},
+            "resultDisplay": m.text(900),
+            "status": "success",
+        }
+        parts += [answer, answer | {"toolCalls": [call]}]
+    return f"chats/session-2026-07-19T12-00-{session[:8]}.jsonl", lines(*parts)
+
+
+def acp(m: Material) -> tuple[str, bytes]:
+    session, first = m.uuid(), len(m.ledger)
+
+    def update(kind: str, /, **fields: Any) -> dict[str, Any]:
+        return {
+            "method": "session/update",
+            "params": {"sessionId": session, "update": {"sessionUpdate": kind, **fields}},
+        }
+
+    parts: list[dict[str, Any]] = [
+        {"id": 0, "method": "initialize", "params": {"protocolVersion": 1}},
+        {"id": 0, "result": {"protocolVersion": 1, "agentInfo": {"name": "claude-agent-acp", "version": "0.117.1"}}},
+        {"id": 1, "method": "session/new", "params": {"cwd": "/srv/demo"}},
+        {"id": 1, "result": {"sessionId": session}},
+    ]
+    for turn in range(2, RESPONSES + 2):
+        spent, call = m.spend(), m.token("toolu")
+        names = "inputTokens", "cachedReadTokens", "cachedWriteTokens", "outputTokens"
+        usage = dict(zip(names, spent, strict=False), totalTokens=spent.prompt + spent.output)
+        parts += [
+            {
+                "id": turn,
+                "method": "session/prompt",
+                "params": {"sessionId": session, "prompt": [{"type": "text", "text": m.text(50)}]},
+            },
+            *(update("agent_message_chunk", content={"type": "text", "text": m.text(20)}) for _ in range(10)),
+            update("tool_call", toolCallId=call, title="ls", kind="execute", rawInput={"command": m.text(200)}),
+            update("tool_call_update", toolCallId=call, status="completed", rawOutput=m.text(900)),
+            update(
+                "usage_update",
+                used=spent.prompt,
+                size=200_000,
+                cost={"amount": total(m.ledger[first:]).cost, "currency": "USD"},
+            ),
+            {"id": turn, "result": {"stopReason": "end_turn", "usage": usage}},
+        ]
+    return f"{session}.jsonl", lines(*({"jsonrpc": "2.0", **part} for part in parts))
+
+
+def factory(m: Material) -> tuple[str, bytes]:
+    """A run of one step. All but the first are children of the first, so that they are reported together."""
+    run, sequence = f"run-{len(m.ledger)}", count()
+    spent, step = m.spend(cache_writes=False), {"stepId": "step-0", "name": "implement"}
+
+    def chunk(kind: str, **fields: Any) -> dict[str, Any]:
+        return {
+            "_tag": "AgentChunk",
+            "stepId": "step-0",
+            "chunkType": kind,
+            "chunk": {"type": kind, "model": "haiku", **fields},
+        }
+
+    parts = [
+        {"_tag": "RunStarted", "workflowId": "implement"} | ({} if run == "run-0" else {"parentId": "run-0"}),
+        {"_tag": "AgentStepStarted", **step, "agent": "claude", "model": "haiku", "prompt": m.text(200)},
+    ]
+    for _ in range(RESPONSES):
+        call = {"toolCallId": m.token("toolu")}
+        parts += [
+            *(chunk("TEXT_MESSAGE_CONTENT", messageId=call["toolCallId"], delta=m.text(20)) for _ in range(10)),
+            chunk("TOOL_CALL_START", **call, toolCallName="execute"),
+            chunk("TOOL_CALL_RESULT", **call, content=m.text(900)),
+            chunk("CUSTOM", name="acp.usage", value={"context": {"used": spent.prompt, "size": 200_000}}),
+        ]
+    usage = {
+        "inputTokens": spent.input,
+        "outputTokens": spent.output,
+        "cachedInputTokens": spent.cache_read,
+        "reasoningTokens": 0,
+    }
+    ending = {
+        "outcome": "completed",
+        "durationMs": 1000,
+        "usage": usage,
+        "cost": {"amount": spent.cost, "currency": "USD"},
+    }
+    parts += [{"_tag": "AgentStepFinished", **step, **ending}, {"_tag": "RunFinished", "durationMs": 1000}]
+    m.now()
+    return f"runs/{run}/events.ndjson", lines(
+        *({"runId": run, "seq": next(sequence), "ts": m.epoch(), "payload": part} for part in parts)
+    )
+
+
+SESSIONS = {write.__name__: write for write in (claude, codex, opencode, gemini, acp, factory)}
+WITHOUT_COST = ("codex", "gemini")

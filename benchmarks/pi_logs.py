@@ -1,0 +1,71 @@
+"""Pi session trees in Patchmill's layout."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.material import Material, lines
+
+# Responses in a file, the median tool result in bytes, and the share of files that are forks.
+SHAPES = {
+    "typical": (300, 900, 0.2),
+    "many-files": (4, 900, 0.2),
+    "one-file": (10**9, 900, 0.0),
+    "fork-heavy": (120, 900, 0.9),
+    "huge-lines": (40, 400_000, 0.2),
+}
+_STAGES = {"pi-plan": 0.1, "pi-development-environment": 0.15, "pi-implementation": 1.0}
+
+
+def pi_files(shape: str, material: Material, size: int) -> Iterator[tuple[str, bytes]]:
+    responses, result_bytes, fork_share = SHAPES[shape]
+    written, parent = 0, b""
+    for stage, share in _STAGES.items():
+        while written < size * share:
+            session, stamp = material.uuid(), material.now()
+            forked = bool(parent) and material.random.random() < fork_share
+            turns = [parent] * forked
+            written += len(parent) * forked
+            model = material.random.choice(["gpt-5.5", "gpt-5.6-terra", "claude-sonnet-4-6"])
+            for _ in range(responses // 4 if forked else responses):
+                turns.append(_turn(material, model, result_bytes))
+                written += len(turns[-1])
+                if written >= size * share:
+                    break
+            body = b"".join(turns)
+            parent = parent if forked else body
+            header = {"type": "session", "version": 3, "id": session, "timestamp": stamp, "cwd": "/srv/demo"}
+            name = f"{stamp.replace(':', '-').replace('.', '-')}_{session}.jsonl"
+            yield f"{stage}/invocation-1/--srv-demo--/{name}", lines(header) + body
+
+
+def _turn(material: Material, model: str, result_bytes: int) -> bytes:
+    def entry(**message: Any) -> dict[str, Any]:
+        identity = {"id": f"{material.random.getrandbits(32):08x}", "parentId": None, "timestamp": material.now()}
+        return {"type": "message", **identity, "message": message | {"timestamp": material.epoch()}}
+
+    spent, call = material.spend(), material.token("call")
+    counts = {
+        "input": spent.input,
+        "output": spent.output,
+        "cacheRead": spent.cache_read,
+        "cacheWrite": spent.cache_write,
+    }
+    cost = dict.fromkeys(counts, spent.cost / 4) | {"total": spent.cost}
+    content = [
+        {"type": "text", "text": material.text(200)},
+        {"type": "toolCall", "id": call, "name": "bash", "arguments": {"input": material.text(200)}},
+    ]
+    usage = counts | {"totalTokens": sum(counts.values()), "cost": cost}
+    result = [{"type": "text", "text": material.text(result_bytes)}]
+    return lines(
+        entry(
+            role="assistant",
+            content=content,
+            api="openai-responses",
+            provider="demo",
+            model=model,
+            usage=usage,
+            stopReason="toolUse",
+        ),
+        entry(role="toolResult", toolCallId=call, toolName="bash", content=result, isError=False),
+    )
