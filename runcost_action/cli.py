@@ -29,7 +29,9 @@ _PIPE_CLOSED = 141
 def main() -> int:
     gc.disable()  # Reading makes no cycles, and collecting would rescan every response again and again.
     try:
-        status = run(sys.argv[1:])
+        status = run(sys.argv[1:], result := Result())
+        result.held = [result, result.held]  # A frozen cycle is never freed, which saves a tenth of a large run.
+        gc.freeze()
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -39,11 +41,11 @@ def main() -> int:
     return status
 
 
-def run(argv: Sequence[str]) -> int:
+def run(argv: Sequence[str], result: Result) -> int:
     arguments = build_parser().parse_args(argv)
     debug = os.environ.get("RUNNER_DEBUG") == "1"
     speak(sys.stderr, TerminalFormatter(os.environ), debug=debug, quiet=arguments.command == "report")
-    result, fail_on = Result(), "any"
+    fail_on = "any"
     with result.recording_failure(), ProgressBar(sys.stderr) as bar:
         flags = {name: getattr(arguments, name.replace("-", "_"), None) or "" for name in DEFAULTS}
         fail_on = one_of("fail-on", flags["fail-on"] or fail_on, FAIL_ON)
@@ -56,7 +58,7 @@ def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: 
     reading = read_sources([Source(path) for path in settings.paths], settings.selection(), bar.update)
     accounts = settings.count(reading)
     report, revision = accounts.report, Revision(accounts.report, settings)
-    result.verdict = revision.verdict
+    result.verdict, result.held = revision.verdict, (reading, accounts)
     if arguments.output:
         _refuse_to_overwrite(arguments.output, reading)
     if arguments.format == "json":
@@ -122,7 +124,8 @@ def _refuse_to_overwrite(output: str, reading: Reading) -> None:
     """A saved report may be replaced, but no other input."""
     if os.path.exists(output):
         saved = {file.path for file, _ in reading.saved_reports if file.member is None}
-        inputs = {file.path for file in reading.logs} | {source.path for source in reading.sources}
+        size = os.path.getsize(output)
+        inputs = {file.path for file in reading.logs if file.size == size} | {source.path for source in reading.sources}
         if any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs - saved):
             raise SettingError(f"--output {output} is one of the inputs.", "Name another file.")
 

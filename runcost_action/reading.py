@@ -8,8 +8,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents import patchmill, registry
+from runcost_action.agents import registry
 from runcost_action.agents.base import Log
+from runcost_action.agents.patchmill.agent import Fact, SavedReport
+from runcost_action.agents.patchmill.runs import describe_runs, phase_names
 from runcost_action.errors import InputError
 from runcost_action.runs import Choice, Selection, choose
 from runcost_action.scanning import Scanned
@@ -48,19 +50,25 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
     )
     roots = [_root_name(source) for source in sources]
     places = {file: place_of(file.name, roots[file.source]) for file in files if not file.link}
-    outside = [file for file, place in places.items() if not place.in_sessions]
-    scanned = dict(zip(outside, scan_files(outside), strict=True))
-    records = [_log(file, result, "") for file, result in scanned.items() if result.module == "patchmill"]
-    chosen = _choose_patchmill_runs(len(sources), places, records, selection)
-    counted = [file for file, place in places.items() if not place.run or place.run in chosen[file.source].counted_with]
-    inside = [file for file in counted if places[file].in_sessions]
-    scanned.update(zip(inside, scan_files(inside), strict=True))
 
-    phases, unstaged = patchmill.phase_names(records), [_stage_of_source(s, len(sources)) for s in sources]
-    with_roots = {file.source for file in inside}
+    def scan(wanted: Callable[[LogFile, Place], bool]) -> list[tuple[LogFile, Place, Scanned]]:
+        picked = {file: place for file, place in places.items() if wanted(file, place)}
+        return list(zip(picked, picked.values(), scan_files([*picked]), strict=True))
+
+    def is_counted(file: LogFile, place: Place) -> bool:
+        return not place.run or place.run in chosen[file.source].counted_with
+
+    outside = scan(lambda _, place: not place.in_sessions)
+    records = [_log(file, result, "") for file, _, result in outside if result.module == "patchmill"]
+    chosen = _choose_patchmill_runs(len(sources), places, records, selection)
+    inside = scan(lambda file, place: place.in_sessions and is_counted(file, place)) if chosen else []
+
+    phases, unstaged = phase_names(records), [_stage_of_source(s, len(sources)) for s in sources]
+    with_roots = {file.source for file, _, _ in inside}
     by_module: dict[str, list[Log[Any]]] = defaultdict(list)
-    for file in counted:
-        place, result = places[file], scanned[file]
+    for file, place, result in inside + outside:
+        if chosen and not is_counted(file, place):
+            continue
         if result.module == "pi" and not place.run and file.source in with_roots:
             reading.caveats.append(CONSOLE if "/console/" in f"/{file.name}" else OUTSIDE_RUN)
             continue
@@ -70,31 +78,33 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
             by_module[result.module].append(reading.logs.setdefault(file, _log(file, result, stage)))
 
     reading.choices += chosen.values()
+    run_of = {file: place.run for file, place, _ in inside + outside if place.run}
     for module in registry.MODULES:
         if module in by_module:
-            _add_agent(reading, module, by_module[module], places, selection)
+            _add_agent(reading, module, by_module[module], run_of, selection)
     saved = ((log.file, fact) for log in records for fact in log.facts)
-    reading.saved_reports = [(file, fact.text) for file, fact in saved if isinstance(fact, patchmill.SavedReport)]
+    reading.saved_reports = [(file, fact.text) for file, fact in saved if isinstance(fact, SavedReport)]
     if selection.agent_run and not any(choice.by_name for choice in reading.choices):
         raise _no_such_run(selection.agent_run, reading.choices)
     return reading
 
 
 def _choose_patchmill_runs(
-    count: int, places: dict[LogFile, Place], records: list[Log[patchmill.Fact]], selection: Selection
+    count: int, places: dict[LogFile, Place], records: list[Log[Fact]], selection: Selection
 ) -> dict[int, Choice]:
     located: list[dict[Place, None]] = [{} for _ in range(count)]
-    facts: list[list[tuple[Place, patchmill.Fact]]] = [[] for _ in range(count)]
+    facts: list[list[tuple[Place, Fact]]] = [[] for _ in range(count)]
     for file, place in places.items():
-        located[file.source][place] = None
+        if place.run:
+            located[file.source][place] = None
     for log in records:
         facts[log.file.source] += [(places[log.file], fact) for fact in log.facts]
-    runs = (patchmill.describe_runs(source, list(located[source]), facts[source]) for source in range(count))
+    runs = (describe_runs(source, list(located[source]), facts[source]) for source in range(count))
     return {source: choose(found, selection) for source, found in enumerate(runs) if found}
 
 
 def _add_agent(
-    reading: Reading, module: str, logs: list[Log[Any]], places: dict[LogFile, Place], selection: Selection
+    reading: Reading, module: str, logs: list[Log[Any]], run_of: dict[LogFile, str], selection: Selection
 ) -> None:
     sessions: list[Session] = []
     runs: dict[int, list[RunInfo]] = defaultdict(list)
@@ -109,13 +119,13 @@ def _add_agent(
     counted_with = {member: run for choice in choices for member, run in choice.counted_with.items()}
     reading.choices += choices
     reading.caveats += [c for found in runs.values() for run in found if run.id in counted_with for c in run.caveats]
-    reading.sessions.append(
-        [
-            replace(session, run=counted_with[session.run] if session.run else places[session.file].run)
+    if run_of or counted_with:
+        sessions = [
+            replace(session, run=counted_with[session.run] if session.run else run_of.get(session.file))
             for session in sessions
             if not session.run or session.run in counted_with
         ]
-    )
+    reading.sessions.append(sessions)
 
 
 def _log(file: LogFile, result: Scanned, stage: str) -> Log[Any]:

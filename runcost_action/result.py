@@ -26,6 +26,7 @@ class Result(Struct, kw_only=True):
     verdict: Verdict | None = None
     pr_url: str = ""
     error: RunCostError | None = None
+    held: object = None  # Whatever is too slow to free just before the process ends.
 
     @contextmanager
     def recording_failure(self) -> Iterator[None]:

@@ -6,16 +6,18 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import UNSET
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from runcost_action.errors import InputError
 from runcost_action.model import USD, Cost, Report, Table, Totals
+from runcost_action.sources.files import LogFile
 from runcost_action.sources.lines import JSON_FAULTS
-from runcost_action.totals import sum_of
+from runcost_action.totals import merge_tables, sum_of
 
 _T = TypeVar("_T", bound=Totals)
 _TableT = TypeVar("_TableT", bound=Table)
 _TOLERANCE = 1e-9
+_MOST_STEPS_INDENTED = 2000  # No one reads a longer report, and indenting doubles its size.
 
 
 class _Versioned(msgspec.Struct):
@@ -38,8 +40,25 @@ def load_report(name: str, text: bytes) -> Report:
     return replace(report, runs=runs, latest=latest, checkpoints=UNSET)
 
 
+def load_reports(files: list[tuple[LogFile, bytes]]) -> Report:
+    """Several saved reports, as from a matrix, as one."""
+    reports = list(dict.fromkeys(load_report(file.name, text) for file, text in files))
+    if len(reports) == 1:
+        return reports[0]
+    identities = [run.id or run.fingerprint for report in reports for run in report.runs]
+    if len(set(identities)) < len(identities) or not all(report.runs and not report.latest for report in reports):
+        raise InputError("The input holds saved reports that may cover the same run.", "Pass only one of them.")
+    return Report(
+        **asdict(merge_tables(reports, [])),
+        agents=tuple(sorted({agent for report in reports for agent in report.agents})),
+        notices=tuple(dict.fromkeys(notice for report in reports for notice in report.notices)),
+        steps=tuple(step for report in reports for step in report.steps),
+        runs=tuple(run for report in reports for run in report.runs),
+    )
+
+
 def dump_report(report: Report) -> bytes:
-    return _indented(report)
+    return _indented(report) if len(report.steps) <= _MOST_STEPS_INDENTED else msgspec.json.encode(report) + b"\n"
 
 
 def report_schema() -> bytes:

@@ -26,7 +26,7 @@ class Piece(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def size(self) -> int:
-        return min(self.end, self.file.size) - self.start
+        return (self.end if self.end < self.file.size else self.file.size) - self.start
 
 
 class Scanned(Struct, frozen=True, array_like=True, gc=False):
@@ -37,13 +37,12 @@ class Scanned(Struct, frozen=True, array_like=True, gc=False):
     unreadable: Caveat | None = None
 
 
-def cut(file: LogFile) -> Iterator[Piece]:
+def cut(file: LogFile) -> list[Piece]:
     if file.size > 2 * PIECE_BYTES and file.member is None and is_json_lines(file):
         with recognise(file) as found:
             if isinstance(found, Recognised) and found.by_line:
-                yield from (Piece(file, start, start + PIECE_BYTES) for start in range(0, file.size, PIECE_BYTES))
-                return
-    yield Piece(file)
+                return [Piece(file, start, start + PIECE_BYTES) for start in range(0, file.size, PIECE_BYTES)]
+    return [Piece(file)]
 
 
 def scan(piece: Piece) -> Scanned:

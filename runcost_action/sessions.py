@@ -1,12 +1,16 @@
 """What a reader makes of an agent's logs: sessions that hold usage. Nothing here knows a log format."""
 
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 import msgspec
 from msgspec import Struct
 
 from runcost_action.model import USD, Context, Outcome
 from runcost_action.sources.files import LogFile
+
+_NAIVE_EPOCH = datetime(1970, 1, 1)
+_EPOCH = _NAIVE_EPOCH.replace(tzinfo=timezone.utc)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Pricing(Struct, frozen=True, array_like=True, gc=False):
@@ -29,7 +33,7 @@ class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     cost: float | None  # None is "not recorded", which makes the total a lower bound.
     offset: int = 0  # Of the record in its file, for messages.
     at: int | None = None  # When the request was made, in epoch milliseconds.
-    stamp: str | None = None  # Tells apart two responses whose keys are equal by chance.
+    stamp: int | None = None  # A hash that tells apart two responses whose keys are equal by chance.
     reasoning: int | None = None  # A part of `output`.
     pricing: Pricing | None = None  # None: the counts are too partial to put a list price on.
     currency: str = USD
@@ -112,4 +116,4 @@ def epoch_ms(timestamp: object) -> int | None:
         moment = msgspec.convert(timestamp, datetime)
     except msgspec.ValidationError:
         return None
-    return round((moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp() * 1000)
+    return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MILLISECOND

@@ -1,62 +1,55 @@
-"""From sessions whose usage is counted once to steps and a table."""
+"""From sessions whose usage is counted once to steps and a table. Each response is visited once, here."""
 
 import re
 from collections import Counter, defaultdict
 from functools import lru_cache
 from math import fsum
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from runcost_action.model import Cost, ModelTotals, Stage, Step, Table, Tokens, Totals
 from runcost_action.sessions import Caveat, Session, Usage
-from runcost_action.totals import UNKNOWN_MODEL, cost_fields, lower_bound, sum_of
+from runcost_action.totals import UNKNOWN_MODEL, cost_fields, lower_bound, sum_known, sum_of
 
 
-class _Tally:
-    """The running sum of some usage."""
+class Tally(Struct, gc=False):
+    """The sum of some usage."""
 
-    __slots__ = ("amounts", "list_price", "some_without_cost", "some_without_tokens", "tokens", "unpriced")
-
-    def __init__(self, usages: list[Usage]) -> None:
-        fresh = cache_read = cache_write = output = 0
-        reasoning = None
-        with_tokens = without_tokens = without_cost = list_price = unpriced = False
-        amounts: dict[str, list[float]] = defaultdict(list)
-        for usage in usages:
-            fresh += usage.input
-            cache_read += usage.cache_read
-            cache_write += usage.cache_write
-            output += usage.output
-            if usage.reasoning is not None:
-                reasoning = (reasoning or 0) + usage.reasoning
-            if usage.has_tokens:
-                with_tokens = True
-            else:
-                without_tokens = True
-            if usage.cost is None:
-                without_cost = True
-                continue
-            amounts[usage.currency].append(usage.cost)
-            if usage.list_price:
-                list_price = True
-            elif not usage.cost and (usage.input or usage.output or usage.cache_read or usage.cache_write):
-                unpriced = True
-        self.tokens = Tokens(fresh, cache_read, cache_write, output, reasoning) if with_tokens else None
-        self.amounts, self.list_price, self.unpriced = amounts, list_price, unpriced
-        self.some_without_cost, self.some_without_tokens = without_cost, without_tokens
+    model: str
+    tokens: Tokens | None
+    amounts: dict[str, list[float]]  # By currency. They are added last, and exactly.
+    list_price: bool
+    unpriced: bool
+    lacks_cost: bool
+    lacks_tokens: bool
 
 
-def steps_of(sessions: list[Session]) -> tuple[Step, ...]:
-    names = [session.name or ("Subagent" if session.subagent else "Session") for session in sessions]
-    uses, numbers = Counter(names), Counter[str]()
-    steps = []
-    for session, name in zip(sessions, names, strict=True):
+class Tallied(Struct, gc=False):
+    session: Session
+    by_model: list[Tally]
+
+
+def tally_session(session: Session) -> Tallied:
+    usages = session.usage
+    if len({usage.model for usage in usages}) == 1:
+        return Tallied(session, [_tally(_model_name(usages[0].model), usages)])
+    by_model = defaultdict(list)
+    for usage in usages:
+        by_model[_model_name(usage.model)].append(usage)
+    return Tallied(session, [_tally(model, spent) for model, spent in by_model.items()])
+
+
+def steps_of(tallied: list[Tallied]) -> tuple[Step, ...]:
+    names = [entry.session.name or ("Subagent" if entry.session.subagent else "Session") for entry in tallied]
+    uses, numbers, steps = Counter(names), dict.fromkeys(names, 0), []
+    for entry, name in zip(tallied, names, strict=True):
+        session, tally = entry.session, _merge(entry.by_model)
         numbers[name] += 1
         is_ours = session.subagent or not session.name  # A name that the user gave a step is shown as it is.
-        tally = _Tally(session.usage)
         currency = next(iter(tally.amounts), None)
         model = session.model or (session.usage[-1].model if session.usage else None)
-        lowered = any(caveat.lowers_cost for caveat in session.caveats)
+        lowered = session.caveats and any(caveat.lowers_cost for caveat in session.caveats)
         step = Step(
             name=f"{name} {numbers[name]}" if is_ours and uses[name] > 1 else name,
             stage=session.stage,
@@ -65,7 +58,7 @@ def steps_of(sessions: list[Session]) -> tuple[Step, ...]:
             outcome=session.outcome,
             context=session.context,
             cost=None if currency is None else Cost(fsum(tally.amounts[currency]), currency),
-            complete=not (lowered or tally.some_without_cost or len(tally.amounts) > 1),
+            complete=not (lowered or tally.lacks_cost or len(tally.amounts) > 1),
             list_price=tally.list_price,
             tokens=tally.tokens,
             tool_calls=session.tool_calls,
@@ -76,40 +69,84 @@ def steps_of(sessions: list[Session]) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def table_of(sessions: list[Session], caveats: list[Caveat]) -> Table:
+def table_of(tallied: list[Tallied], caveats: list[Caveat]) -> Table:
     """`caveats` are those that apply to the whole. Stages and models are left for `merge_tables` to order."""
-    usage: dict[str, dict[str, list[Usage]]] = defaultdict(lambda: defaultdict(list))
-    bounds: dict[tuple[str, str | None], list[Totals]] = defaultdict(list)
-    for session in sessions:
-        by_model = usage[session.stage]
-        for spent in session.usage:
-            by_model[_model_name(spent.model)].append(spent)
-        if session.caveats:
-            for model in {None, *(_model_name(spent.model) for spent in session.usage)}:
-                bounds[session.stage, model] += map(_bound, session.caveats)
+    tallies: dict[str, dict[str, list[Tally]]] = defaultdict(lambda: defaultdict(list))
+    applying: dict[tuple[str, str | None], set[Caveat]] = defaultdict(set)
+    for entry in tallied:
+        session, of_stage = entry.session, tallies[entry.session.stage]
+        for tally in entry.by_model:
+            of_stage[tally.model].append(tally)
+        for row in (None, *(tally.model for tally in entry.by_model)) if session.caveats else ():
+            applying[session.stage, row].update(session.caveats)
     stages = []
-    for stage, by_model in usage.items():
-        rows = [_row(model, spent, bounds[stage, model]) for model, spent in by_model.items()]
-        if not rows and bounds[stage, None]:
-            rows = [ModelTotals(model=UNKNOWN_MODEL, **sum_of(bounds[stage, None]))]
+    for stage, of_stage in tallies.items():
+        rows = [_row(model, _merge(parts), applying[stage, model]) for model, parts in of_stage.items()]
+        bounds = [*map(_bound, applying[stage, None])]
+        if bounds and not rows:
+            rows = [ModelTotals(model=UNKNOWN_MODEL, **sum_of(bounds))]
         if rows:
-            stages.append(Stage(stage=stage, models=tuple(rows), **sum_of([*rows, *bounds[stage, None]])))
+            stages.append(Stage(stage=stage, models=tuple(rows), **sum_of([*rows, *bounds])))
     return Table(stages=tuple(stages), **sum_of([*stages, *map(_bound, caveats)]))
 
 
-def _row(model: str, usages: list[Usage], bounds: list[Totals]) -> ModelTotals:
-    tally = _Tally(usages)
+def _tally(model: str, usages: list[Usage]) -> Tally:
+    fresh = cache_read = cache_write = output = without_tokens = 0
+    reasoning = None
+    lacks_cost = list_price = unpriced = False
+    amounts: dict[str, list[float]] = defaultdict(list)
+    for usage in usages:
+        fresh += usage.input
+        cache_read += usage.cache_read
+        cache_write += usage.cache_write
+        output += usage.output
+        if usage.reasoning is not None:
+            reasoning = (reasoning or 0) + usage.reasoning
+        if not usage.has_tokens:
+            without_tokens += 1
+        if usage.cost is None:
+            lacks_cost = True
+            continue
+        amounts[usage.currency].append(usage.cost)
+        if usage.list_price:
+            list_price = True
+        elif not usage.cost and (usage.input or usage.output or usage.cache_read or usage.cache_write):
+            unpriced = True
+    tokens = Tokens(fresh, cache_read, cache_write, output, reasoning) if without_tokens < len(usages) else None
+    return Tally(model, tokens, amounts, list_price, unpriced, lacks_cost, without_tokens > 0)
+
+
+def _merge(tallies: list[Tally]) -> Tally:
+    if len(tallies) == 1:
+        return tallies[0]
+    counted = [astuple(tally.tokens) for tally in tallies if tally.tokens]
+    amounts: dict[str, list[float]] = defaultdict(list)
+    for tally in tallies:
+        for currency, costs in tally.amounts.items():
+            amounts[currency] += costs
+    return Tally(
+        "",
+        Tokens(*map(sum_known, zip(*counted, strict=True))) if counted else None,  # type: ignore[arg-type]
+        amounts,
+        any(tally.list_price for tally in tallies),
+        any(tally.unpriced for tally in tallies),
+        any(tally.lacks_cost for tally in tallies),
+        any(tally.lacks_tokens for tally in tallies),
+    )
+
+
+def _row(model: str, tally: Tally, caveats: set[Caveat]) -> ModelTotals:
     row = ModelTotals(
         model=model,
         prompt_tokens=tally.tokens.prompt if tally.tokens else None,
         output_tokens=tally.tokens.output if tally.tokens else None,
         **cost_fields(tally.amounts),
-        complete=not tally.some_without_cost,
-        tokens_complete=not tally.some_without_tokens,
+        complete=not tally.lacks_cost,
+        tokens_complete=not tally.lacks_tokens,
         list_price=tally.list_price,
         unpriced=tally.unpriced,
     )
-    return replace(row, **sum_of([row, *bounds]))
+    return replace(row, **sum_of([row, *map(_bound, caveats)]))
 
 
 @lru_cache(maxsize=256)

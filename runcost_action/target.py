@@ -1,6 +1,6 @@
 """Which pull request a report belongs on, if any."""
 
-from runcost_action.agents.patchmill import MADE_NO_PULL_REQUEST, MERGED
+from runcost_action.agents.patchmill.runs import MADE_NO_PULL_REQUEST, MERGED
 from runcost_action.errors import ForgeError
 from runcost_action.forge.address import named_pull_request
 from runcost_action.forge.config import ForgeConfig

@@ -18,8 +18,8 @@ def sum_of(parts: Sequence[Totals]) -> dict[str, Any]:
         for cost in part.costs:
             amounts[cost.currency].append(cost.amount)
     return {
-        "prompt_tokens": _sum_known([part.prompt_tokens for part in parts]),
-        "output_tokens": _sum_known([part.output_tokens for part in parts]),
+        "prompt_tokens": sum_known([part.prompt_tokens for part in parts]),
+        "output_tokens": sum_known([part.output_tokens for part in parts]),
         **cost_fields(amounts),
         "complete": all(part.complete for part in parts),
         "tokens_complete": all(part.tokens_complete for part in parts),
@@ -58,6 +58,6 @@ def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
     return groups
 
 
-def _sum_known(counts: list[int | None]) -> int | None:
+def sum_known(counts: Iterable[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None

@@ -8,9 +8,10 @@ one pipe. A batch that a worker did not deliver is scanned here, so its errors a
 import gc
 import os
 import sys
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import islice
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -26,8 +27,7 @@ WORK_PER_PROCESS = 48 * 2**20  # Less than this does not repay starting an inter
 MAX_PROCESSES = 8
 _MAX_BATCHES = 128  # A batch number is one byte, so that drawing it is atomic.
 _FIRST_TICKET = 128  # Above the control characters, which a Windows pipe may translate.
-_WORK_PER_FILE = 2**16
-_WORK_PER_ZIPPED_BYTE = 3
+_WORK_PER_FILE = 2**14  # Opening a file takes as long as scanning this many bytes.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from runcost_action.workers import work; work(sys.argv[1])"
 
 
@@ -39,17 +39,23 @@ def scan_files(
     files: list[LogFile], progress: Progress, pieces_of: Callable[[LogFile], Iterable[Piece]] = cut
 ) -> list[Scanned]:
     """One result for each file."""
-    pieces = [list(pieces_of(file)) for file in files]
-    results = iter(_scan_pieces([piece for of_file in pieces for piece in of_file], progress))
-    return [join(list(islice(results, len(of_file)))) for of_file in pieces]
+    pieces = [piece for file in files for piece in pieces_of(file)]
+    results = _scan_pieces(pieces, progress)
+    if len(pieces) == len(files):
+        return results
+    firsts = [index for index, piece in enumerate(pieces) if piece.start == 0]
+    return [join(results[first:end]) for first, end in pairwise([*firsts, len(pieces)])]
 
 
 def _scan_pieces(pieces: list[Piece], progress: Progress) -> list[Scanned]:
-    total = sum(map(_work, pieces))
-    batches = _batches(pieces, total)
-    processes = min(usable_cores(), MAX_PROCESSES, len(batches), total // WORK_PER_PROCESS)
+    bytes_before = [0, *accumulate(piece.size for piece in pieces)]
+    work_before = [size + _WORK_PER_FILE * number for number, size in enumerate(bytes_before)]
+    step = work_before[-1] // _MAX_BATCHES + 1
+    edges = sorted({bisect_left(work_before, step * number, hi=len(pieces)) for number in range(_MAX_BATCHES + 1)})
+    batches = [pieces[first:end] for first, end in pairwise(edges)]
+    sizes = [bytes_before[end] - bytes_before[first] for first, end in pairwise(edges)]
+    processes = min(usable_cores(), MAX_PROCESSES, len(batches), work_before[-1] // WORK_PER_PROCESS)
     done: dict[int, list[Scanned]] = {}
-    sizes = [sum(piece.size for piece in batch) for batch in batches]
 
     def finish(number: int, results: list[Scanned]) -> None:
         done[number] = results
@@ -70,9 +76,11 @@ def usable_cores() -> int:
 def work(folder: str) -> None:
     """A worker's whole life."""
     gc.disable()
-    with open(os.path.join(folder, "batches"), "rb") as stream:
-        batches = msgspec.msgpack.decode(stream.read(), type=list[msgspec.Raw])
+    batches: list[msgspec.Raw] = []
     while (number := _draw(sys.stdin.fileno())) is not None:
+        if not batches:
+            with open(os.path.join(folder, "batches"), "rb") as stream:
+                batches = msgspec.msgpack.decode(stream.read(), type=list[msgspec.Raw])
         results = list(map(scan, msgspec.msgpack.decode(batches[number], type=list[Piece])))
         with open(unfinished := os.path.join(folder, str(os.getpid())), "wb") as stream:
             stream.write(msgspec.msgpack.encode(results))
@@ -88,24 +96,25 @@ def _share(batches: list[list[Piece]], workers: int, finish: Callable[[int, list
     def receive() -> None:
         for entry in list(os.scandir(os.path.join(folder, "done"))):
             with open(entry, "rb") as stream:
-                results = _decoder(list[_Delivered])(stream.read())
+                results = msgspec.msgpack.decode(stream.read(), type=list[_Delivered])
             os.remove(entry)
             finish(int(entry.name), list(map(_with_facts, results)))
 
     with suppress(OSError), ExitStack() as stack:  # With no scratch folder or no processes, this one does it all.
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="run-cost-"))
         os.mkdir(os.path.join(folder, "done"))
-        with open(os.path.join(folder, "batches"), "wb") as stream:
-            stream.write(msgspec.msgpack.encode(batches))
         tickets, ticket_writer = os.pipe()
         stack.callback(os.close, tickets)
-        os.write(ticket_writer, bytes(_FIRST_TICKET + number for number in range(len(batches))))
-        os.close(ticket_writer)
+        writer = stack.enter_context(open(ticket_writer, "wb"))
         command = [sys.executable, "-I", "-S", "-c", _START, folder, *map(os.path.abspath, sys.path)]
         children = []
         for _ in range(workers):
             children.append(stack.enter_context(subprocess.Popen(command, stdin=tickets, stderr=subprocess.DEVNULL)))
             stack.callback(children[-1].kill)
+        with open(os.path.join(folder, "batches"), "wb") as stream:  # Written while the workers start up.
+            stream.write(msgspec.msgpack.encode(batches))
+        with writer:
+            writer.write(bytes(_FIRST_TICKET + number for number in range(len(batches))))
         while (number := _draw(tickets)) is not None:
             finish(number, list(map(scan, batches[number])))
             receive()
@@ -120,26 +129,9 @@ def _draw(tickets: int) -> int | None:
 
 
 def _with_facts(result: _Delivered) -> Scanned:
-    facts = _decoder(list[registry.agent(result.module).fact])(result.facts) if result.module else ()  # type: ignore[misc]
-    return replace(result, facts=facts)
+    return replace(result, facts=_fact_decoder(result.module)(result.facts) if result.module else ())
 
 
 @cache
-def _decoder(kind: Any) -> Callable[[Any], Any]:
-    return msgspec.msgpack.Decoder(kind).decode
-
-
-def _work(piece: Piece) -> int:
-    return _WORK_PER_FILE + piece.size * (1 if piece.file.member is None else _WORK_PER_ZIPPED_BYTE)
-
-
-def _batches(pieces: list[Piece], total: int) -> list[list[Piece]]:
-    batches: list[list[Piece]] = []
-    room = 0
-    for piece in pieces:
-        if room <= 0:
-            batches.append([])
-            room = total // _MAX_BATCHES + 1
-        batches[-1].append(piece)
-        room -= _work(piece)
-    return batches
+def _fact_decoder(module: str) -> Callable[[msgspec.Raw], Any]:
+    return msgspec.msgpack.Decoder(list[registry.agent(module).fact]).decode  # type: ignore[misc]

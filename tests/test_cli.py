@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from runcost_action import __version__, cli, progress
+from runcost_action.result import Result
 from tests.logs import FIXTURES, answer, write_log
 
 SAMPLE = str(FIXTURES / "pi/whole-run.pinned")
@@ -28,7 +29,7 @@ def run(capsys, monkeypatch):
         for name, value in environ.items():
             monkeypatch.setenv(name, value)
         try:
-            status = cli.run(list(map(str, argv)))
+            status = cli.run(list(map(str, argv)), Result())
         except SystemExit as stop:
             status = stop.code
         return status, *capsys.readouterr()

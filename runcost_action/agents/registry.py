@@ -27,7 +27,7 @@ def formats() -> Iterator[tuple[str, Format]]:
 
 @cache
 def agent(module: str) -> Agent:
-    found: Agent = import_module(f"runcost_action.agents.{module}").AGENT
+    found: Agent = import_module(f"runcost_action.agents.{module}.agent").AGENT
     return found
 
 

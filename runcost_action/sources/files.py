@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from io import BufferedReader, FileIO
+from itertools import islice
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -10,6 +12,7 @@ from runcost_action import limits
 from runcost_action.errors import InputError
 
 BUFFER_BYTES = 2**16
+_LARGEST_BUFFER = 2**18
 SQLITE = b"SQLite format 3\0"
 
 
@@ -20,7 +23,7 @@ class Source(Struct, frozen=True):
     artifact: str | None = None
 
 
-class LogFile(Struct, frozen=True, array_like=True, gc=False):
+class LogFile(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     source: int  # An index into the list of sources.
     name: str  # Relative to the source, with forward slashes.
     path: str  # On disk: the file itself, or the zip that holds it.
@@ -31,7 +34,7 @@ class LogFile(Struct, frozen=True, array_like=True, gc=False):
 
     def open(self) -> BufferedReader:
         if self.member is None:
-            return BufferedReader(FileIO(self.path), BUFFER_BYTES)
+            return BufferedReader(FileIO(self.path), min(max(self.size + 1, 4096), _LARGEST_BUFFER))
         from runcost_action.sources.archive import open_member
 
         return open_member(self.path, self.member)
@@ -61,26 +64,23 @@ class LogFile(Struct, frozen=True, array_like=True, gc=False):
 
 def list_files(sources: list[Source]) -> list[LogFile]:
     """Every file of every source, in an order that does not depend on the file system."""
-    files: list[LogFile] = []
-    for index, source in enumerate(sources):
-        try:
-            for file in _list_source(index, source.path):
-                files.append(file)
-                if len(files) > limits.MAX_FILES:
-                    limits.check_size(files=len(files))
-        except OSError as error:
-            raise cannot_read(error.filename or source.path, error) from error
-    limits.check_size(total_bytes=sum(file.size for file in files))
-    files.sort(key=lambda file: (file.source, file.name))
+    files = list(islice(_list_sources(sources), limits.MAX_FILES + 1))
+    limits.check_size(files=len(files), total_bytes=sum(map(attrgetter("size"), files)))
+    files.sort(key=attrgetter("name"))
+    files.sort(key=attrgetter("source"))
     return files
 
 
 def check_unchanged(sources: list[Source], before: list[LogFile]) -> None:
-    after = list_files(sources)
-    if after != before:
-        name = min(file.name for file in set(before) ^ set(after))
+    unseen = set(before)
+    for file in _list_sources(sources):
+        if file not in unseen:
+            unseen = {file}
+            break
+        unseen.remove(file)
+    if unseen:
         raise InputError(
-            f"The logs changed while they were being read ({name}).",
+            f"The logs changed while they were being read ({min(file.name for file in unseen)}).",
             "Run run-cost after the agent and its subagents have exited.",
         )
 
@@ -88,6 +88,14 @@ def check_unchanged(sources: list[Source], before: list[LogFile]) -> None:
 def cannot_read(name: str, error: Exception) -> InputError:
     reason = getattr(error, "strerror", None) or error
     return InputError(f"Cannot read {name}: {reason}.", "Check the path, or upload the logs again.")
+
+
+def _list_sources(sources: list[Source]) -> Iterator[LogFile]:
+    for index, source in enumerate(sources):
+        try:
+            yield from _list_source(index, source.path)
+        except OSError as error:
+            raise cannot_read(error.filename or source.path, error) from error
 
 
 def _list_source(index: int, path: str) -> Iterator[LogFile]:

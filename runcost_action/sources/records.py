@@ -34,6 +34,7 @@ class Dialect(msgspec.Struct, frozen=True, kw_only=True):
     record: Any  # The msgspec type of a record. Undeclared fields are validated as JSON and skipped.
     medium: Medium
     may_hold_usage: Callable[[Probe], bool] = lambda _: True  # Asked of a record that does not fit `record`.
+    salvage: Callable[[Probe], Any] = lambda _: None  # What is readable of such a record, for `allow-partial`.
 
 
 class Flaws(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -100,6 +101,7 @@ class Records(Generic[Record]):
                 except msgspec.ValidationError as error:
                     if self._dialect.may_hold_usage(probe):
                         self.damaged(f"a record has an unexpected shape ({error})")
+                        yield from filter(None, [self._dialect.salvage(probe)])
                 else:
                     yield record
         except JSON_FAULTS:

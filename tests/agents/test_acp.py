@@ -4,7 +4,7 @@ import re
 import pytest
 
 from runcost_action import summarize
-from runcost_action.agents import acp
+from runcost_action.agents.acp import agent as acp
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.model import Context, Tokens
 from tests.agents import narrated

@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from runcost_action import summarize
-from runcost_action.agents import claude
+from runcost_action.agents.claude import agent as claude
 from runcost_action.errors import DamagedLogError
 from runcost_action.model import Context
 from runcost_action.sessions import Pricing, epoch_ms

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from runcost_action import summarize
-from runcost_action.agents import factory
+from runcost_action.agents.factory import agent as factory
 from runcost_action.errors import DamagedLogError, InputError, NoUsageError
 from runcost_action.model import Context, Cost
 from runcost_action.transcript import ToolCall

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from runcost_action import scanning
-from runcost_action.agents.factory_transcript import FactoryNarrator
+from runcost_action.agents.factory.transcript import FactoryNarrator
 from runcost_action.page import narration
 from tests.logs import FIXTURES, header, write_log, zip_of
 from tests.page.pages import TWO_STEPS_LINES, append, follow, render, said

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from runcost_action.agents.pi_transcript import PiNarrator
+from runcost_action.agents.pi.transcript import PiNarrator
 from runcost_action.page import narration, steps
 from runcost_action.page.charts import outline
 from runcost_action.runs import Selection

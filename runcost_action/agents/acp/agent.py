@@ -1,0 +1,174 @@
+"""Agent Client Protocol captures: versions 1 and 2, bare or as acpx, Zed and stream observers log them."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from math import fsum
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from runcost_action.agents.acp import messages as acp_messages
+from runcost_action.agents.acp import quirks
+from runcost_action.agents.acp import signals as acp_signals
+from runcost_action.agents.acp.merge import merge
+from runcost_action.agents.acp.signals import Signal
+from runcost_action.agents.acp.spending import Spent, spending
+from runcost_action.agents.acp.turns import Capture, Stream, Turn
+from runcost_action.agents.base import Agent, Format, Log, Narrator
+from runcost_action.agents.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.model import USD, Cost
+from runcost_action.sessions import Damage, Session, Usage
+from runcost_action.sources.records import Medium
+from runcost_action.stages import DEFAULT_STAGE
+from runcost_action.transcript import Transcripts
+
+_AMOUNT = attrgetter("amount")
+_ROTATED = re.compile(r"(.*\.stream)(?:\.(\d{1,9}))?\.ndjson", re.DOTALL)
+
+
+def _assemble(logs: list[Log[Signal]]) -> Iterator[Session | Damage]:
+    by_session: dict[str, list[Capture]] = defaultdict(list)
+    for stream in map(Stream, _streams(logs)):
+        yield from stream.damage
+        for capture in stream.captures:
+            by_session[capture.session].append(capture)
+
+    @cache
+    def costs_of(session: str) -> list[Cost]:
+        costs = (turn.cost for capture in by_session.get(session, ()) for turn in capture.turns if turn.cost)
+        return sorted(costs, key=_AMOUNT)
+
+    for captures in by_session.values():
+        merged, damage = merge(captures)
+        yield from damage
+        agent = _agent(captures)
+        spent = spending(merged, agent, _inherited(captures, agent, costs_of))
+        in_stage: dict[str, dict[Capture, list[Turn]]] = defaultdict(dict)
+        for capture, turns in merged.items():
+            in_stage[capture.logs[0].stage][capture] = turns
+        for stage, turns in _turns_by_stage(merged, spent).items():
+            yield _session(agent, _fullest(in_stage[stage], turns), {turn: spent[turn] for turn in turns})
+
+
+def _streams(logs: list[Log[Signal]]) -> Iterator[list[Log[Signal]]]:
+    """acpx rotates a stream into numbered files, of which the highest is the oldest."""
+    parts: dict[object, dict[int, Log[Signal]]] = defaultdict(dict)
+    for log in logs:
+        name = _ROTATED.fullmatch(log.file.name)
+        parts[(log.file.source, name[1]) if name else log.file][int(name[2] or 0) if name else 0] = log
+    return ([log for _, log in sorted(files.items(), reverse=True)] for files in parts.values())
+
+
+def _agent(captures: list[Capture]) -> str:
+    unnamed = quirks.OPENCODE if captures[0].session.startswith("ses_") else "ACP agent"
+    return next((capture.agent for capture in captures if capture.agent), unnamed)
+
+
+def _inherited(captures: list[Capture], agent: str, costs_of: Callable[[str], list[Cost]]) -> Turn:
+    """The running totals that a fork starts with. Claude Code's start at zero."""
+    fork = next((capture for capture in captures if capture.forked_from), None)
+    if fork is None or agent == quirks.CLAUDE:
+        return Turn()
+    if fork.inherited.cost or fork.inherited.total_tokens:
+        return fork.inherited
+    # The parent is in another capture: the fork has at most the last of its figures that it is not below.
+    first = min((turn.cost.amount for capture in captures for turn in capture.turns if turn.cost), default=0)
+    costs = costs_of(fork.forked_from or "")
+    below = bisect_right(costs, first, key=_AMOUNT)
+    return Turn(cost=costs[below - 1] if below else None)
+
+
+def _turns_by_stage(merged: dict[Capture, list[Turn]], in_order: dict[Turn, Spent]) -> dict[str, list[Turn]]:
+    """A turn belongs to the stage with the shortest capture of it, since longer ones repeat other stages' turns."""
+    stages: dict[Turn, str] = {}
+    for capture in sorted(merged, key=lambda c: (c.logs[0].stage == DEFAULT_STAGE, len(c.turns), c.logs[0].stage)):
+        for turn in merged[capture]:
+            stages.setdefault(turn, capture.logs[0].stage)
+    by_stage = defaultdict(list)
+    for turn in in_order:
+        by_stage[stages[turn]].append(turn)
+    return by_stage
+
+
+def _fullest(in_stage: dict[Capture, list[Turn]], turns: list[Turn]) -> list[Capture]:
+    """The few captures in a stage that tell its turns, in order."""
+    untold, chosen = set(turns), set()
+    for capture in sorted(in_stage, key=lambda capture: (-len(in_stage[capture]), not capture.prompted)):
+        if not untold.isdisjoint(in_stage[capture]):
+            untold.difference_update(in_stage[capture])
+            chosen.add(capture)
+    return [capture for capture in in_stage if capture in chosen]
+
+
+def _session(agent: str, captures: list[Capture], spent: dict[Turn, Spent]) -> Session:
+    first, latest_first = captures[0], list(reversed(spent))
+    context = next((turn.context for turn in latest_first if turn.context), None)
+    # A subagent reports nothing of its own: its parent's figures include it.
+    caveats = () if first.parent else dict.fromkeys(caveat for share in spent.values() for caveat in share.caveats)
+    return Session(
+        file=first.logs[0].file,
+        stage=first.logs[0].stage,
+        agent=agent,
+        usage=[] if first.parent else list(_usage(first.session, spent)),
+        id=first.parent or first.session,
+        subagent=first.parent is not None,
+        model=latest_first[0].model,
+        outcome=next((turn.outcome for turn in latest_first if turn.outcome), None),
+        context=context,
+        readings=[used for turn in spent for used in turn.readings],
+        tool_calls=len({tool for turn in spent for tool in turn.tools}),
+        caveats=tuple(caveats),
+        transcripts=tuple((log.file, capture.session) for capture in captures for log in capture.logs),
+    )
+
+
+def _usage(session: str, spent: dict[Turn, Spent]) -> Iterator[Usage]:
+    """Turns are summed, because the cost of one can arrive with the next."""
+    groups: dict[tuple[str | None, str | None, bool], list[Spent]] = defaultdict(list)
+    for turn, share in spent.items():
+        if share.cost or share.tokens is not None or (turn.context and share.caveats):
+            currency = share.cost.currency if share.cost else None
+            groups[(turn.model or "").strip() or None, currency, _lacks_tokens(turn, share)].append(share)
+    opening = next(iter(spent))  # Tells this part of the session from parts that other stages or runs hold.
+    tokens = opening.total_tokens or opening.ending.tokens or Counts()
+    identity = f"{session} {opening.cost and opening.cost.amount} {opening.readings[-1:]} {tokens.tokens}"
+    for number, ((model, currency, _), shares) in enumerate(groups.items()):
+        counted = [share.tokens for share in shares if share.tokens is not None]
+        is_priceable = counted and not currency and all(share.whole_tokens for share in shares)
+        usage = sum(counted, Counts()).usage(
+            f"{identity} {number}", model, pricing=SEVERAL_RESPONSES if is_priceable else None
+        )
+        cost = fsum(share.cost.amount for share in shares if share.cost) if currency else None
+        yield replace(usage, cost=cost, currency=currency or USD, has_tokens=bool(counted))
+
+
+def _lacks_tokens(turn: Turn, share: Spent) -> bool:
+    """A cost that arrives between turns is not one without tokens: they came with the turn before."""
+    return share.tokens is None and turn.outcome is not None
+
+
+def _narrator(transcripts: Transcripts) -> Narrator:
+    from runcost_action.agents.acp.transcript import AcpNarrator
+
+    return AcpNarrator(transcripts)
+
+
+AGENT = Agent(
+    formats=(
+        Format(
+            name="an ACP capture",
+            recognises=acp_messages.recognises,
+            record=acp_messages.Message[acp_messages.Update],
+            medium=Medium.STDOUT,
+            may_hold_usage=lambda record: acp_messages.mentions_usage(record.text),
+            scan=acp_signals.scan,
+            narrator=_narrator,
+            signature=rb'"method"\s*:\s*"session/(?:update|prompt)"',
+        ),
+    ),
+    fact=Signal,
+    assemble=_assemble,
+)

@@ -1,0 +1,60 @@
+"""The state of an ACP connection: which request a response answers, and which sessions are replaying history."""
+
+from runcost_action.agents.acp.messages import RequestId, calls_client
+from runcost_action.agents.acp.signals import Request, Response
+
+REOPENING = ("session/load", "session/resume")
+
+
+class Connection:
+    """One agent process. A capture of the agent's side alone has responses and no requests."""
+
+    def __init__(self) -> None:
+        self.has_requests = False
+        self.replaying: set[str] = set()
+        self._live: set[str] = set()
+        self._to_agent: dict[RequestId, Request] = {}
+        self._to_client: set[RequestId] = set()
+
+    def is_replaced_by(self, signal: Request | Response) -> bool:
+        """Whether the signal starts a new process, whose requests are numbered afresh."""
+        if isinstance(signal, Request):
+            return signal.method == "initialize"
+        request = self._to_agent.get(signal.id)
+        return signal.version is not None and not (request and request.method == "initialize")
+
+    def send(self, request: Request) -> None:
+        if calls_client(request.method):
+            self._to_client.add(request.id)
+            return
+        self.has_requests = True
+        self._to_agent[request.id] = request
+        if request.session and request.method in REOPENING:
+            self.replaying.add(request.session)
+        elif request.session and request.method == "session/prompt":
+            self.go_live(request.session)
+
+    def receive(self, response: Response) -> Request | None:
+        """The request to the agent that this answers. Each side numbers its own, so ids collide."""
+        from_agent = response.ending or response.session or response.model or response.version
+        if self.has_requests and response.id in self._to_client and not from_agent:
+            self._to_client.remove(response.id)
+            return None
+        request = self._to_agent.pop(response.id, None)
+        if request and request.session and request.method in REOPENING:
+            self.go_live(request.session)
+        elif response.session:
+            self.go_live(response.session)
+        elif not self.has_requests:
+            self._live |= self.replaying
+            self.replaying.clear()
+        return request
+
+    def hear_user(self, session: str) -> None:
+        """The user's words in a session that is not open yet are history: a fork's arrive before its id does."""
+        if session not in self._live:
+            self.replaying.add(session)
+
+    def go_live(self, session: str) -> None:
+        self._live.add(session)
+        self.replaying.discard(session)

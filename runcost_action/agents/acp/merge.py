@@ -1,0 +1,119 @@
+"""The captures of one ACP session as one history, in which each turn appears once with what it added."""
+
+from bisect import bisect_right, insort
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from itertools import pairwise
+
+from runcost_action.agents.acp.turns import Capture, Turn
+from runcost_action.sessions import Damage
+
+Series = list[tuple[Turn, float]]  # One capture's readings of a running total.
+
+
+def merge(captures: list[Capture]) -> tuple[dict[Capture, list[Turn]], list[Damage]]:
+    """Each capture's turns, earliest capture first. Copies of a turn become the same object."""
+    captures = [capture for capture in captures if capture.heard] or captures
+    if len(captures) == 1:
+        return {captures[0]: captures[0].turns}, []
+    known: dict[Hashable, Turn] = {}
+    merged: dict[Capture, list[Turn]] = {}
+    for capture in sorted(captures, key=_start):
+        repeats = Counter[Hashable]()
+        turns = merged[capture] = []
+        for turn in capture.turns:
+            repeats[figures := _figures(turn)] += 1
+            turns.append(known.setdefault((figures, repeats[figures]), turn))
+    return _without_cut_turns(merged), list(_disagreements(merged))
+
+
+def _start(capture: Capture) -> tuple[bool, float, int, int]:
+    """Captures have no clock, so they are ordered by their first running total, then by their first context."""
+    cost = next((turn.cost.amount for turn in capture.turns if turn.cost), 0)
+    used = next((turn.context.used for turn in capture.turns if turn.context), 0)
+    if capture.created:
+        return False, 0, 0, -len(capture.turns)
+    return True, cost, used, -len(capture.turns)
+
+
+def _figures(turn: Turn) -> Hashable:
+    progress = tuple(turn.tools) if turn.outcome == "unfinished" else None
+    return turn.outcome, turn.cost, turn.context, turn.ending.tokens, turn.total_tokens, turn.call_tokens, progress
+
+
+def _with_previous(capture: Capture, turns: list[Turn]) -> Iterator[tuple[Hashable, Turn]]:
+    return zip(["start" if capture.created else capture, *turns], turns, strict=False)
+
+
+def _without_cut_turns(merged: dict[Capture, list[Turn]]) -> dict[Capture, list[Turn]]:
+    """A copy that was taken during a turn ends in a part of it. That part goes if another capture has more."""
+
+    def progress(turn: Turn) -> tuple[bool, int, float, int]:
+        cost, used = turn.cost.amount if turn.cost else 0, turn.context.used if turn.context else 0
+        return turn.outcome not in (None, "unfinished"), len(turn.tools), cost, used
+
+    def landmarks(previous: Hashable, turn: Turn) -> list[Hashable]:
+        return [previous, *turn.tools, *[(turn.cost, turn.context)] * bool(turn.cost and turn.answered)]
+
+    furthest: dict[Hashable, tuple[bool, int, float, int]] = {}
+    for capture, turns in merged.items():
+        for previous, turn in _with_previous(capture, turns):
+            for mark in landmarks(previous, turn):
+                furthest[mark] = max(furthest.get(mark, progress(turn)), progress(turn))
+    kept = dict(merged)
+    for capture, turns in merged.items():
+        for previous, last in list(_with_previous(capture, turns))[-1:]:
+            if not progress(last)[0] and any(furthest[mark] > progress(last) for mark in landmarks(previous, last)):
+                kept[capture] = turns[:-1]
+    return kept
+
+
+def _disagreements(merged: dict[Capture, list[Turn]]) -> Iterator[Damage]:
+    """Two finished turns in the same place, with the same cost or the same tokens but not both."""
+    first_in_place: dict[Hashable, Turn] = {}
+    for capture, turns in merged.items():
+        for previous, turn in _with_previous(capture, turns):
+            if turn.log and turn.cost and turn.cost.amount and turn.ending.tokens:
+                other = first_in_place.setdefault(previous, turn)
+                if (turn.cost == other.cost) != (turn.ending.tokens == other.ending.tokens):
+                    yield Damage(turn.log.file, turn.ending.offset, "it disagrees with another copy of this turn")
+
+
+def baselines(rooted: list[Series], floating: list[Series]) -> dict[Turn, Turn | None]:
+    """For each reading of a running total, the one that it adds to. None is zero.
+
+    A total that falls has restarted, and begins another counter. Series that share a turn read the same counter. A
+    floating series begins partway through the session: it continues the highest counter that it is not below.
+    """
+    values = {turn: value for series in rooted + floating for turn, value in series}
+    linked: dict[Turn, list[Turn]] = defaultdict(list)
+    from_zero = {series[0][0] for series in rooted if series}
+    for series in rooted + floating:
+        for (earlier, before), (later, after) in pairwise(series):
+            if after < before:
+                from_zero.add(later)
+            else:
+                linked[earlier].append(later)
+                linked[later].append(earlier)
+    position = {turn: (value, index) for index, (turn, value) in enumerate(values.items())}
+    counters = [sorted(group, key=position.__getitem__) for group in _connected(list(values), linked)]
+    counters.sort(key=lambda counter: (from_zero.isdisjoint(counter), position[counter[0]]))
+    found: dict[Turn, Turn | None] = {}
+    ends: list[Turn] = []
+    for counter in counters:
+        below = bisect_right(ends, values[counter[0]], key=values.__getitem__) if from_zero.isdisjoint(counter) else 0
+        found.update(zip(counter, [ends.pop(below - 1) if below else None, *counter], strict=False))
+        insort(ends, counter[-1], key=values.__getitem__)
+    return found
+
+
+def _connected(turns: list[Turn], linked: dict[Turn, list[Turn]]) -> Iterator[list[Turn]]:
+    seen: set[Turn] = set()
+    for first in turns:
+        if first not in seen:
+            group = [first]
+            seen.add(first)
+            for turn in group:
+                group += (fresh := [other for other in dict.fromkeys(linked[turn]) if other not in seen])
+                seen.update(fresh)
+            yield group

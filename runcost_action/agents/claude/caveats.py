@@ -1,0 +1,71 @@
+"""What Claude Code's logs cannot show, and what to upload instead."""
+
+from collections.abc import Container
+
+from runcost_action.agents.claude.facts import STARTED, Response
+from runcost_action.agents.claude.launches import Launch
+from runcost_action.agents.counts import KILLED
+from runcost_action.sessions import Caveat, gap
+
+_ADD_TRANSCRIPTS = "Upload `~/.claude/projects` as well."
+_ADD_OUTPUT = "Upload its execution file or JSON output as well."
+
+NO_RESULT = gap(
+    "claude-no-result",
+    f"Claude Code's output ends without its totals, so its cost and some tokens are missing. {_ADD_TRANSCRIPTS}",
+)
+SUBAGENT_RUNNING = gap(
+    "claude-subagent-running",
+    f"Claude Code gave its result while a background subagent was still running. {_ADD_TRANSCRIPTS}",
+)
+PLACEHOLDERS = gap(
+    "claude-placeholders", f"Some responses in Claude Code's transcripts have no final output count. {_ADD_OUTPUT}"
+)
+NOT_IN_TRANSCRIPT = gap(
+    "claude-not-in-transcript", f"A compaction or a subagent is missing from Claude Code's transcripts. {_ADD_OUTPUT}"
+)
+PARENT_MISSING = gap(
+    "claude-parent-missing",
+    "A Claude Code subagent's transcript came without its session's. Upload all of `~/.claude/projects`.",
+)
+BEYOND_TOTAL = gap(
+    "claude-beyond-total",
+    "Claude Code's recorded cost leaves out some responses in its logs, as it does when a killed run is resumed.",
+)
+MAIN_LOOP_ONLY = Caveat(
+    "claude-main-loop-only",
+    "A Claude Code result has no usage by model, so its tokens may leave out subagents. Its cost is whole.",
+    lowers_tokens=True,
+)
+GUESSED = Caveat("claude-guessed-cost", "Claude Code did not know a model's price, so its recorded cost is a guess.")
+FORKED = Caveat(
+    "claude-forked",
+    "A Claude Code fork's recorded cost includes the session it came from. Upload that one's logs to tell them apart.",
+)
+
+
+def caveats_of(launch: Launch, *, is_unfinished: bool, logged_agents: Container[str]) -> list[Caveat]:
+    if launch.total:
+        applies = {
+            BEYOND_TOTAL: bool(launch.unpaid),
+            SUBAGENT_RUNNING: launch.subagent_running,
+            GUESSED: any(total.guessed for total in launch.totals),
+            MAIN_LOOP_ONLY: launch.main_loop_only,
+        }
+    elif launch.is_output:
+        crashed = not launch.totals or launch.totals[-1].crashed
+        lacks_counts = has_placeholders(launch.unpaid) if launch.unpaid else crashed
+        applies = {NO_RESULT: lacks_counts, KILLED: bool(launch.unpaid) and not lacks_counts}
+    else:
+        spawned = (agent for part in launch.parts for agent in part.spawned)
+        compacted = any(part.compacted for part in launch.parts)
+        applies = {
+            PLACEHOLDERS: has_placeholders(launch.unpaid),
+            NOT_IN_TRANSCRIPT: compacted or any(agent not in logged_agents for agent in spawned),
+            KILLED: is_unfinished,
+        }
+    return [caveat for caveat, holds in applies.items() if holds]
+
+
+def has_placeholders(responses: list[Response]) -> bool:
+    return any(response.progress == STARTED for response in responses)

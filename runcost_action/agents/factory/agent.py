@@ -1,0 +1,241 @@
+"""Factory: a run's events as NDJSON, as a saved event stream, or in the SQLite store."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from operator import itemgetter
+
+from msgspec import Struct
+
+from runcost_action.agents.acp import quirks
+from runcost_action.agents.base import Agent, BinaryFormat, Format, Log, Narrator
+from runcost_action.agents.counts import SEVERAL_RESPONSES
+from runcost_action.agents.factory import events
+from runcost_action.agents.factory import store as factory_store
+from runcost_action.model import USD, Context, Outcome, Tokens
+from runcost_action.sessions import Caveat, Damage, RunInfo, Session, Usage, gap
+from runcost_action.sources.files import LogFile
+from runcost_action.sources.records import Medium
+from runcost_action.transcript import Transcripts
+
+_OUTCOMES: dict[type, Outcome] = {
+    events.RunFinished: "completed",
+    events.RunFailed: "failed",
+    events.RunCancelled: "cancelled",
+}
+_CONSOLE_LINE = re.compile(rb'^(?:\S+Z )?\[\d+\] (?:RunStarted|AgentStep\w+|AgentChunk) \{"', re.MULTILINE)
+
+CHILD_MISSING = gap("factory-child-missing", "A Factory run started child runs whose logs are missing.")
+START_MISSING = gap("factory-start-missing", "A Factory log begins partway through its run.")
+CONSOLE = Caveat(
+    "factory-console", "Factory's console output names no run and is not read. Upload `events.ndjson` or `factory.db`."
+)
+
+
+class _Step(Struct):
+    """All that the input holds of one agent step."""
+
+    file: LogFile  # The copy that goes furthest.
+    first_seq: int
+    last_seq: int
+    started: int | None = None
+    start: events.AgentStepStarted | None = None
+    finish: events.AgentStepFinished | None = None
+    chunks: list[events.Chunks] = []
+
+
+class _Run(Struct):
+    """All that the input holds of one run."""
+
+    sources: set[int] = set()
+    milestones: dict[int, events.Event[events.Milestone]] = {}
+    steps: dict[str, _Step] = {}
+
+    def step(self, step_id: str, file: LogFile, first: int, last: int) -> _Step:
+        step = self.steps.setdefault(step_id, _Step(file, first, last))
+        step.first_seq = min(step.first_seq, first)
+        if last > step.last_seq:
+            step.file, step.last_seq = file, last
+        return step
+
+    def add(self, file: LogFile, fact: events.Fact) -> bool:
+        """Returns False if the fact disagrees with a copy of it."""
+        self.sources.add(file.source)
+        if isinstance(fact, events.Chunks):
+            self.step(fact.step, file, min(fact.spans)[0], max(fact.spans)[1]).chunks.append(fact)
+            return True
+        event, payload = fact.event, fact.event.payload
+        if self.milestones.setdefault(event.seq, event).payload != payload:
+            return False
+        if isinstance(payload, events.AgentStepStarted):
+            step = self.step(payload.step_id, file, event.seq, event.seq)
+            step.start, step.started = payload, round(event.ts)
+        elif isinstance(payload, events.AgentStepFinished):
+            self.step(payload.step_id, file, event.seq, event.seq).finish = payload
+        return True
+
+
+def _assemble(logs: list[Log[events.Fact]]) -> Iterator[Session | RunInfo | Damage]:
+    runs: dict[str, _Run] = defaultdict(_Run)
+    parents: dict[str, str] = {}
+    for log in logs:
+        for fact in log.facts:
+            if isinstance(fact, events.Chunks):
+                runs[fact.run].add(log.file, fact)
+            elif not runs[fact.event.run_id].add(log.file, fact):
+                yield Damage(log.file, fact.offset, "it disagrees with another copy of this event")
+            elif isinstance(fact.event.payload, events.RunDispatched):
+                parents[fact.event.payload.child_run_id] = fact.event.run_id
+    lacking_children = {parent for child, parent in parents.items() if child not in runs}
+    timed: list[tuple[int, Session]] = []
+    for run_id, run in sorted(runs.items()):
+        yield from _describe(run_id, run, parents.get(run_id), lacks_children=run_id in lacking_children)
+        clock = 0  # Times only interleave runs: within one, `seq` is the order.
+        for step_id, step in sorted(run.steps.items(), key=lambda item: item[1].first_seq):
+            clock = max(clock, step.started or 0)
+            timed.append((clock, _session(run_id, step_id, step)))
+    yield from map(itemgetter(1), sorted(timed, key=itemgetter(0)))
+
+
+def _describe(run_id: str, run: _Run, parent: str | None, *, lacks_children: bool) -> Iterator[RunInfo]:
+    outcome: Outcome = "unfinished"
+    duration = pr_url = branch = None
+    in_order = [event for _, event in sorted(run.milestones.items())]
+    for payload in (event.payload for event in in_order):
+        if isinstance(payload, events.RunStarted):
+            parent = payload.parent_id or parent
+        elif isinstance(payload, events.RunEnded):
+            outcome, duration = _OUTCOMES[type(payload)], _whole(payload.duration_ms)
+        elif isinstance(payload, events.WriteBackFinished) and (payload.pr_url or not pr_url):
+            pr_url, branch = payload.pr_url, payload.used_branch or payload.branch
+    lacks_start = not in_order or (in_order[0].seq > 0 and not isinstance(in_order[0].payload, events.RunStarted))
+    for source in sorted(run.sources):
+        yield RunInfo(
+            id=run_id,
+            source=source,
+            started=round(in_order[0].ts) if in_order else 0,
+            parent=parent,
+            outcome=outcome,
+            duration_ms=duration,
+            pr_url=pr_url,
+            branch=branch,
+            caveats=(CHILD_MISSING,) * lacks_children + (START_MISSING,) * lacks_start,
+        )
+
+
+def _session(run_id: str, step_id: str, step: _Step) -> Session:
+    start, finish, chunks = step.start, step.finish, step.chunks
+    agent = quirks.agent_name(start.agent or quirks.OPENCODE) if start else "Factory"
+    model = (start and start.model and start.model.strip()) or None
+    name = ((start and start.name) or (finish and finish.name) or "").strip() or "Agent step"
+    tokens = _tokens(finish.usage if finish else None, next((part.counts for part in chunks if part.counts), None))
+    costs = [part.cost for part in chunks if part.cost]
+    contexts = sorted({seq: context for part in chunks for seq, context in part.contexts.items()}.items())
+    cost = (finish and finish.cost) or (max(costs, key=itemgetter(0))[1] if costs else None)
+    reported = (finish and finish.context) or (contexts[-1][1] if contexts else None)
+    tool_calls = len({seq for part in chunks for seq in part.tool_calls})
+
+    delegates = any(part.delegates for part in chunks)
+    caveats = quirks.token_caveats(agent, has_tokens=tokens is not None, delegates=delegates)
+    worked = reported or tool_calls or any(part.answered for part in chunks)
+    if not finish:
+        caveats.append(quirks.UNFINISHED)
+    elif not cost and (finish.outcome == "cancelled" or (not tokens and (worked or finish.outcome == "completed"))):
+        caveats.append(quirks.NO_USAGE)
+    counts = tokens or Tokens(0, 0, 0, 0)
+    usage = Usage(
+        f"{run_id} {step_id}",
+        model,
+        counts.input,
+        counts.cache_read,
+        counts.cache_write,
+        counts.output,
+        cost.amount if cost else None,
+        at=step.started,
+        reasoning=counts.reasoning,
+        pricing=SEVERAL_RESPONSES if tokens and not cost and not caveats else None,
+        currency=quirks.currency_code(cost.currency) if cost else USD,
+        has_tokens=tokens is not None,
+    )
+    return Session(
+        file=step.file,
+        stage=name,
+        agent=agent,
+        usage=[usage] if tokens or cost or reported else [],
+        id=(finish and finish.session_id) or next((part.session_id for part in chunks if part.session_id), None),
+        name=name,
+        run=run_id,
+        model=model,
+        outcome=finish.outcome if finish else "unfinished",
+        context=Context(reported.used, reported.size or None) if reported else _final_turn(tokens),
+        readings=[context.used for _, context in contexts],
+        started=step.started,
+        duration_ms=_whole(finish.duration_ms) if finish else None,
+        tool_calls=tool_calls,
+        chunks=(finish and finish.chunk_count) or _covered([span for part in chunks for span in part.spans]),
+        caveats=tuple(caveats),
+        transcripts=((step.file, f"{run_id} {step_id}"),),
+    )
+
+
+def _tokens(kept: events.StepCounts | None, sent: events.ChunkCounts | None) -> Tokens | None:
+    """Factory keeps all of the agent's counts but the cache writes, which are the rest of the agent's total."""
+    prompt = (sent and sent.prompt_tokens_details) or events.Details()
+    if kept:
+        fresh, read = kept.input_tokens, kept.cached_input_tokens
+        output, reasoning = kept.output_tokens, kept.reasoning_tokens
+    elif sent:
+        fresh, read = sent.prompt_tokens, prompt.cached_tokens
+        output, reasoning = sent.completion_tokens, (sent.completion_tokens_details or prompt).reasoning_tokens
+    else:
+        return None
+    rest = max(sent.total_tokens - fresh - read - output - reasoning, 0) if sent else 0
+    written = rest if prompt.cache_write_tokens is None else prompt.cache_write_tokens
+    return Tokens(fresh, read, written, output + reasoning, reasoning)
+
+
+def _final_turn(tokens: Tokens | None) -> Context | None:
+    if tokens is None:
+        return None
+    return Context(tokens.input + tokens.cache_read + tokens.output - (tokens.reasoning or 0), final_turn=True)
+
+
+def _covered(spans: list[list[int]]) -> int:
+    """How many numbers lie in spans that may overlap."""
+    count, reached = 0, -1
+    for first, last in sorted(spans):
+        count += max(last - max(first - 1, reached), 0)
+        reached = max(reached, last)
+    return count
+
+
+def _whole(milliseconds: float | None) -> int | None:
+    return None if milliseconds is None else max(round(milliseconds), 0)
+
+
+def _narrator(transcripts: Transcripts) -> Narrator:
+    from runcost_action.agents.factory.transcript import FactoryNarrator
+
+    return FactoryNarrator(transcripts)
+
+
+AGENT = Agent(
+    formats=(
+        Format(
+            name="a Factory run",
+            recognises=events.recognises,
+            record=events.Event[events.Milestone | events.AgentChunk],
+            medium=Medium.EVENT_STREAM,
+            may_hold_usage=events.may_hold_usage,
+            scan=events.scan,
+            narrator=_narrator,
+        ),
+    ),
+    fact=events.Fact,
+    assemble=_assemble,
+    binary_formats=(
+        BinaryFormat(recognises=factory_store.is_store, content=factory_store.read_events),
+        BinaryFormat(recognises=factory_store.lacks_its_wal, content=factory_store.WAL_MISSING),
+    ),
+    unread_text=((_CONSOLE_LINE, CONSOLE),),
+)

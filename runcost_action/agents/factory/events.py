@@ -1,0 +1,208 @@
+"""Factory's events, boiled down to the few that describe a run and a summary of each step's chunks."""
+
+from collections.abc import Iterator
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Raw, Struct, ValidationError
+
+from runcost_action.agents.acp.quirks import SUBAGENT_ARGUMENT
+from runcost_action.model import Context, Cost, Count
+from runcost_action.sources.lines import Probe, repair
+from runcost_action.sources.records import Records, decoder
+
+P = TypeVar("P")
+
+
+class _Payload(Struct, tag_field="_tag", rename="camel", gc=False):
+    """A subclass's name is Factory's tag."""
+
+
+class RunStarted(_Payload):
+    parent_id: str | None = None
+
+
+class RunEnded(_Payload):
+    duration_ms: float | None = None
+
+
+class RunFinished(RunEnded):
+    pass
+
+
+class RunFailed(RunEnded):
+    pass
+
+
+class RunCancelled(RunEnded):
+    pass
+
+
+class RunDispatched(_Payload):
+    child_run_id: str
+
+
+class WriteBackFinished(_Payload):
+    branch: str | None = None
+    used_branch: str | None = None
+    pr_url: str | None = None
+
+
+class AgentStepStarted(_Payload):
+    step_id: str
+    name: str = ""
+    agent: str | None = None
+    model: str | None = None
+
+
+class StepCounts(Struct, rename="camel", gc=False):
+    input_tokens: Count
+    output_tokens: Count
+    cached_input_tokens: Count = 0
+    reasoning_tokens: Count = 0
+
+
+class AgentStepFinished(_Payload):
+    step_id: str
+    outcome: Literal["completed", "failed", "cancelled"]
+    name: str = ""
+    chunk_count: Count | None = None
+    duration_ms: float | None = None
+    session_id: str | None = None
+    usage: StepCounts | None = None
+    context: Context | None = None
+    cost: Cost | None = None
+
+
+class AgentChunk(_Payload):
+    step_id: str
+    chunk: Raw
+    chunk_type: str = ""
+
+
+Milestone = (
+    RunStarted
+    | RunFinished
+    | RunFailed
+    | RunCancelled
+    | RunDispatched
+    | WriteBackFinished
+    | AgentStepStarted
+    | AgentStepFinished
+)
+
+
+class Event(Struct, Generic[P], rename="camel", gc=False):
+    run_id: str
+    seq: int
+    payload: P
+    ts: float = 0
+
+
+class Details(Struct, rename="camel", gc=False):
+    cached_tokens: Count = 0
+    cache_write_tokens: Count | None = None
+    reasoning_tokens: Count = 0
+
+
+class ChunkCounts(Struct, rename="camel", gc=False):
+    prompt_tokens: Count
+    completion_tokens: Count
+    total_tokens: Count = 0
+    prompt_tokens_details: Details | None = None
+    completion_tokens_details: Details | None = None
+
+
+class _Chunk(Struct, gc=False):
+    name: str = ""
+    value: Raw = Raw(b"{}")
+    usage: ChunkCounts | None = None
+
+
+class _Value(Struct, rename="camel", gc=False):
+    session_id: str | None = None
+    context: Context | None = None
+    cost: Cost | None = None
+
+
+class Kept(Struct, tag=True, array_like=True, gc=False):
+    event: Event[Milestone]
+    offset: int
+
+
+class Chunks(Struct, tag=True, array_like=True, gc=False):
+    """Some chunks of one step. They are known by `seq`, so that copies can be told from new ones."""
+
+    run: str
+    step: str
+    spans: list[list[int]] = []  # The first and last seq of each unbroken stretch.
+    tool_calls: list[int] = []
+    contexts: dict[int, Context] = {}
+    cost: tuple[int, Cost] | None = None
+    counts: ChunkCounts | None = None
+    session_id: str | None = None
+    answered: bool = False
+    delegates: bool = False
+
+
+Fact = Kept | Chunks
+
+
+def recognises(record: Probe) -> bool:
+    return "runId" in record and "seq" in record and _tag(record) is not None
+
+
+def may_hold_usage(record: Probe) -> bool:
+    tag = _tag(record)
+    return "runId" in record if tag is None else tag.startswith("AgentStep") or tag == "AgentChunk"
+
+
+def _tag(record: Probe) -> str | None:
+    payload = record.get("payload")
+    return tag if isinstance(payload, dict) and isinstance(tag := payload.get("_tag"), str) else None
+
+
+def scan(records: Records[Event[Milestone | AgentChunk]]) -> Iterator[Fact]:
+    steps: dict[tuple[str, str], Chunks] = {}
+    for event in records:
+        payload, seq = event.payload, event.seq
+        if not isinstance(payload, AgentChunk):
+            yield Kept(Event(event.run_id, seq, payload, event.ts), records.offset)
+            continue
+        key = event.run_id, payload.step_id
+        chunks = steps.get(key) or steps.setdefault(key, Chunks(*key))
+        if chunks.spans and chunks.spans[-1][1] == seq - 1:
+            chunks.spans[-1][1] = seq
+        else:
+            chunks.spans.append([seq, seq])
+        kind = payload.chunk_type
+        if kind in ("TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT"):
+            chunks.answered = True
+        elif kind == "TOOL_CALL_START":
+            chunks.tool_calls.append(seq)
+        elif kind in ("TOOL_CALL_ARGS", "TOOL_CALL_END"):
+            chunks.delegates |= SUBAGENT_ARGUMENT.search(payload.chunk) is not None
+        elif kind in ("CUSTOM", "RUN_FINISHED"):
+            try:
+                _add_signal(chunks, seq, payload.chunk)
+            except ValidationError as error:
+                records.damaged(f"a chunk has an unexpected shape ({error})")
+    yield from steps.values()
+
+
+def _add_signal(chunks: Chunks, seq: int, text: Raw) -> None:
+    try:
+        chunk: _Chunk = decoder(_Chunk)(text)
+        is_read = chunk.name in ("acp.usage", "acp.session-id", "opencode.session-id")
+        value: _Value | None = decoder(_Value)(chunk.value) if is_read else None
+    except UnicodeDecodeError:
+        return _add_signal(chunks, seq, Raw(repair(bytes(text))))
+    chunks.counts = chunk.usage or chunks.counts
+    if chunk.name == "acp.tool-call":
+        chunks.delegates |= SUBAGENT_ARGUMENT.search(chunk.value) is not None
+    elif value:
+        chunks.session_id = value.session_id or chunks.session_id
+        if value.context:
+            chunks.contexts[seq] = value.context
+        if value.cost and (not chunks.cost or chunks.cost[0] < seq):
+            chunks.cost = seq, value.cost
+    return None

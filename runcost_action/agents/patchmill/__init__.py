@@ -1,0 +1,1 @@
+"""Patchmill's records about its runs."""
