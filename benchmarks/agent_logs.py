@@ -1,98 +1,10 @@
-"""One session of each other agent, as a file name and its content, in the shapes of the sample logs."""
+"""One session of each other agent, as a file name and its content."""
 
 from itertools import count
 from typing import Any
 
-from benchmarks.material import Material, Spend, lines, total
-
-RESPONSES = 200
-_CLAUDE = "claude-sonnet-4-6"
-
-
-def claude(m: Material) -> tuple[str, bytes]:
-    session, started, parts = m.uuid(), m.epoch(), []
-
-    def entry(kind: str, message: dict[str, Any], **more: Any) -> dict[str, Any]:
-        place = {"cwd": "/srv/demo", "sessionId": session, "version": "2.1.358", "gitBranch": "main"}
-        head = {"parentUuid": m.uuid(), "isSidechain": False, "message": message, **more, "type": kind}
-        return {**head, "uuid": m.uuid(), "timestamp": m.now(), "userType": "external", **place}
-
-    for _ in range(RESPONSES):
-        spent, call, request = m.spend(), m.token("toolu"), m.token("req")
-        usage = {
-            "input_tokens": spent.input,
-            "cache_creation_input_tokens": spent.cache_write,
-            "cache_read_input_tokens": spent.cache_read,
-            "output_tokens": spent.output,
-            "service_tier": "standard",
-            "cache_creation": {"ephemeral_1h_input_tokens": 0, "ephemeral_5m_input_tokens": spent.cache_write},
-        }
-        message = {"id": m.token("msg"), "type": "message", "role": "assistant", "model": _CLAUDE}
-        for block in (
-            {"type": "text", "text": m.text(200)},
-            {"type": "tool_use", "id": call, "name": "Bash", "input": {"command": m.text(200)}},
-        ):
-            parts.append(
-                entry(
-                    "assistant",
-                    message | {"content": [block], "stop_reason": "tool_use", "usage": usage},
-                    requestId=request,
-                )
-            )
-        output = m.text(900)
-        result = {"role": "user", "content": [{"tool_use_id": call, "type": "tool_result", "content": output}]}
-        parts.append(entry("user", result, toolUseResult={"stdout": output, "stderr": ""}))
-    spent = total(m.ledger[-RESPONSES:])
-    names = "inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens", "costUSD"
-    state = {"type": "cost-state", "sessionId": session, "totalCostUSD": spent.cost, "startTime": started}
-    return f"projects/-srv-demo/{session}.jsonl", lines(
-        *parts, state | {"modelUsage": {_CLAUDE: dict(zip(names, spent, strict=True))}}
-    )
-
-
-def codex(m: Material) -> tuple[str, bytes]:
-    thread, first = m.uuid(), len(m.ledger)
-
-    def entry(kind: str, **payload: Any) -> dict[str, Any]:
-        return {"timestamp": m.now(), "type": kind, "payload": payload}
-
-    def counts(spent: Spend) -> dict[str, int]:
-        prompt = {"input_tokens": spent.prompt, "cached_input_tokens": spent.cache_read, "cache_write_input_tokens": 0}
-        return prompt | {
-            "output_tokens": spent.output,
-            "reasoning_output_tokens": 0,
-            "total_tokens": spent.prompt + spent.output,
-        }
-
-    parts = [
-        entry(
-            "session_meta", session_id=thread, id=thread, timestamp=m.now(), cwd="/srv/demo", originator="codex_exec"
-        ),
-        entry("event_msg", type="task_started", model_context_window=258_400),
-        entry("turn_context", model="gpt-5.5"),
-    ]
-    for _ in range(RESPONSES):
-        last, so_far, call = counts(m.spend(cache_writes=False)), counts(total(m.ledger[first:])), m.token("call")
-        record = {"thread_id": thread, "session_id": thread, "response_id": m.token("resp"), "model": "gpt-5.5"}
-        parts += [
-            entry(
-                "response_item",
-                type="message",
-                role="assistant",
-                content=[{"type": "output_text", "text": m.text(200)}],
-            ),
-            entry("response_item", type="custom_tool_call", call_id=call, name="exec", input=m.text(200)),
-            entry("token_usage_record", **record, usage=last, turn_token_usage=so_far, thread_token_usage=so_far),
-            entry("response_item", type="custom_tool_call_output", call_id=call, output=m.text(900)),
-            entry(
-                "event_msg",
-                type="token_count",
-                info={"total_token_usage": so_far, "last_token_usage": last, "model_context_window": 258_400},
-            ),
-        ]
-    return f"sessions/2026/07/19/rollout-2026-07-19T12-00-00-{thread}.jsonl", lines(
-        *parts, entry("event_msg", type="task_complete")
-    )
+from benchmarks.material import RESPONSES, Material, lines, total
+from benchmarks.sampled_logs import claude, codex
 
 
 def opencode(m: Material) -> tuple[str, bytes]:

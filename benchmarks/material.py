@@ -7,6 +7,7 @@ import uuid
 from datetime import datetime, timedelta, timezone
 from typing import Any, NamedTuple
 
+RESPONSES = 200  # In one session.
 _CODE = "const return self import error value result path config test assert if else for in None true => == { } ( ) ;"
 _WORDS = [*_CODE.split(), '"usage"', '"role":"assistant"', "\\n", "é", "日本語", "✓", "\n", "\n", "\n", "\t"]
 

@@ -1,8 +1,22 @@
 """Tokens and cost of a coding agent's run, by stage and model."""
 
+from typing import TYPE_CHECKING
+
 from runcost_action.errors import RunCostError
 from runcost_action.model import Context, Cost, ModelTotals, Notice, Report, Run, Stage, Step, Table, Tokens, Totals
-from runcost_action.summary import summarize
+
+if TYPE_CHECKING:
+    from runcost_action.summary import summarize
+else:
+
+    def __getattr__(name: str) -> object:
+        """`summarize` is imported on first use, so that a worker process starts without it."""
+        if name != "summarize":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from runcost_action.summary import summarize
+
+        return summarize
+
 
 __version__ = "1.0.0"
 __all__ = [

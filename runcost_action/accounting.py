@@ -122,5 +122,6 @@ def _fingerprint(tallied: list[Tallied]) -> str:
 
 
 def _span(sessions: list[Session]) -> int | None:
+    """The time from the first step's start to the last one's end."""
     spans = [(s.started, s.started + s.duration_ms) for s in sessions if s.started and s.duration_ms is not None]
     return max(end for _, end in spans) - min(start for start, _ in spans) if spans else None

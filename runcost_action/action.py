@@ -1,6 +1,5 @@
 """The action: inputs from the environment; outputs, files and workflow commands for the runner."""
 
-import gc
 import logging
 import os
 import sys
@@ -12,15 +11,15 @@ from pathlib import Path
 
 from runcost_action import history
 from runcost_action.accounting import Accounts
+from runcost_action.budget import Verdict
 from runcost_action.forge.config import forge_config
 from runcost_action.messages import WorkflowFormatter, speak
 from runcost_action.model import Report
 from runcost_action.pipeline import publish
 from runcost_action.reading import Reading
-from runcost_action.render.block import render_block
+from runcost_action.render.block import render_block, verdict_paragraphs
 from runcost_action.render.job_summary import render_summary
-from runcost_action.result import Result
-from runcost_action.revision import Revision
+from runcost_action.result import Result, short_lived
 from runcost_action.saved import dump_report
 from runcost_action.settings import DEFAULTS, FAIL_ON, Settings, one_of, parse_settings
 
@@ -28,22 +27,23 @@ logger = logging.getLogger(__name__)
 
 
 def main() -> int:
-    gc.disable()
-    return run(os.environ)
+    with short_lived() as result:
+        return run(os.environ, result)
 
 
-def run(environ: Mapping[str, str]) -> int:
+def run(environ: Mapping[str, str], result: Result) -> int:
     inputs = {name: environ.get(f"RUN_COST_{name.upper().replace('-', '_')}", "").strip() for name in DEFAULTS}
     speak(sys.stdout, WorkflowFormatter(environ), debug=environ.get("RUNNER_DEBUG") == "1")
-    result, fail_on = Result(), DEFAULTS["fail-on"]
-    runner = _Runner(environ, result)
+    runner, fail_on = _Runner(environ, result), DEFAULTS["fail-on"]
     with result.recording_failure():
         fail_on = one_of("fail-on", inputs["fail-on"] or fail_on, FAIL_ON)
         paths = [os.path.expanduser(line.strip()) for line in inputs["path"].splitlines() if line.strip()]
         settings = parse_settings(inputs, paths)
         revision = publish(settings, partial(forge_config, environ, inputs["token"], settings.pr), runner, result)
         if revision and revision.rows:
-            runner.add_to_summary(history.headline(revision.rows) + "\n")
+            for paragraph in (history.headline(revision.rows), *verdict_paragraphs(revision.verdict)):
+                runner.add_to_summary(f"{paragraph}\n")
+                logger.info("%s", paragraph)
     runner.write_outputs({"status": result.status})
     return result.conclude(fail_on)
 
@@ -60,10 +60,12 @@ class _Runner:
     def save(self, report: Report, reading: Reading) -> None:
         self._write_file("report-file", "run-cost.json", dump_report(report))
 
-    def present(self, accounts: Accounts, reading: Reading, settings: Settings, revision: Revision) -> None:
+    def present(self, accounts: Accounts, reading: Reading, settings: Settings) -> None:
+        # With the pull request's scope, the verdict has to wait for the runs that its description lists.
+        verdict = Verdict([]) if settings.whole_pull_request else settings.judge(accounts.report)
         self.write_outputs({})
-        self.add_to_summary(render_summary(accounts.report, settings.title, revision.verdict))
-        for line in render_block(accounts.report, settings.title, revision.verdict).split("\n")[1:-1]:
+        self.add_to_summary(render_summary(accounts.report, settings.title, verdict))
+        for line in render_block(accounts.report, settings.title, verdict).split("\n")[1:-1]:
             logger.info("%s", line)
         if settings.html:
             with (page := Result()).recording_failure():  # The pull request does not wait on the page.

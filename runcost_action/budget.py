@@ -26,6 +26,7 @@ class Check(NamedTuple):
 class Verdict(NamedTuple):
     checks: list[Check]
     mistake: SettingError | None = None  # The budget names a stage that the run does not have.
+    whole_pull_request: bool = False
 
     @property
     def standing(self) -> Standing:

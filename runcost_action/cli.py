@@ -15,8 +15,7 @@ from runcost_action.messages import TerminalFormatter, speak
 from runcost_action.model import Report
 from runcost_action.progress import ProgressBar
 from runcost_action.reading import Reading
-from runcost_action.result import Result
-from runcost_action.revision import Revision
+from runcost_action.result import Result, short_lived
 from runcost_action.saved import dump_report
 from runcost_action.settings import DEFAULTS, FAIL_ON, Settings, one_of, parse_settings
 from runcost_action.sources.files import Source
@@ -27,11 +26,9 @@ _PIPE_CLOSED = 141
 
 
 def main() -> int:
-    gc.disable()  # Reading makes no cycles, and collecting would rescan every response again and again.
     try:
-        status = run(sys.argv[1:], result := Result())
-        result.held = [result, result.held]  # A frozen cycle is never freed, which saves a tenth of a large run.
-        gc.freeze()
+        with short_lived() as result:
+            status = run(sys.argv[1:], result)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -57,14 +54,16 @@ def run(argv: Sequence[str], result: Result) -> int:
 def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
     reading = read_sources([Source(path) for path in settings.paths], settings.selection(), bar.update)
     accounts = settings.count(reading)
-    report, revision = accounts.report, Revision(accounts.report, settings)
-    result.verdict, result.held = revision.verdict, (reading, accounts)
+    report, verdict = accounts.report, settings.judge(accounts.report)
+    result.verdict, result.held = verdict, (reading, accounts)
     if arguments.output:
         _refuse_to_overwrite(arguments.output, reading)
     if arguments.format == "json":
         content = dump_report(report)
     elif arguments.format == "markdown":
-        content = f"{revision.apply('')}\n".encode()
+        from runcost_action.revision import Revision
+
+        content = f"{Revision(report, settings).apply('')}\n".encode()
     elif arguments.format == "csv":
         from runcost_action.render.spreadsheet import render_csv
 
@@ -77,7 +76,7 @@ def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: 
         from runcost_action.render.terminal import render_tables
 
         stream = io.StringIO() if arguments.output else sys.stdout
-        text = render_tables(report, settings.title, revision.verdict, stream, steps=arguments.steps)
+        text = render_tables(report, settings.title, verdict, stream, steps=arguments.steps)
         content = text.encode(stream.encoding or "utf-8", "replace")
     _write(content, arguments.output)
 
@@ -88,10 +87,8 @@ def _publish(arguments: Namespace, settings: Settings, bar: ProgressBar, result:
 
     terminal = _Terminal(bar, arguments.output)
     revision = publish(settings, partial(forge_config, os.environ, "", settings.pr), terminal, result)
-    if result.status == "dry-run" and (shown := revision or terminal.revision):
-        _write(f"{shown.apply('')}\n".encode(), None)
-    else:
-        print(result.status)
+    shown = revision.apply("") if revision and result.status == "dry-run" else result.status
+    _write(f"{shown}\n".encode(), None)
 
 
 def _view(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
@@ -106,7 +103,6 @@ def _view(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Re
 class _Terminal:
     def __init__(self, bar: ProgressBar, output: str | None) -> None:
         self._bar, self._output = bar, output
-        self.revision: Revision | None = None
 
     def progress(self, done: int, total: int | None) -> None:
         self._bar.update(done, total)
@@ -116,8 +112,8 @@ class _Terminal:
             _refuse_to_overwrite(self._output, reading)
             _write(dump_report(report), self._output)
 
-    def present(self, accounts: Accounts, reading: Reading, settings: Settings, revision: Revision) -> None:
-        self.revision = revision
+    def present(self, accounts: Accounts, reading: Reading, settings: Settings) -> None:
+        """The command prints its result at the end."""
 
 
 def _refuse_to_overwrite(output: str, reading: Reading) -> None:

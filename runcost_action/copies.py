@@ -33,7 +33,9 @@ def _drop_copies(sessions: list[Session], counted: Counted) -> list[Session]:
     def is_another(session: Session, usage: Usage) -> bool:
         """Whether usage whose key was seen before is a response of its own all the same."""
         first = seen[usage.key]
-        if first.figures != usage.figures and usage.stamp and first.stamp and usage.stamp != first.stamp:
+        if first.figures == usage.figures:
+            return False
+        if usage.stamp and first.stamp and usage.stamp != first.stamp:
             first = first_with_key((usage.key, usage.stamp), usage)
         if first.figures != usage.figures:
             counted.damage.append(Damage(session.file, usage.offset, "it disagrees with another copy of this response"))

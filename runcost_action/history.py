@@ -86,7 +86,9 @@ def total(rows: list[Row]) -> Totals:
 
 def headline(rows: list[Row]) -> str:
     runs = figures.plural(sum(len(row.identities) for row in rows), "run")
-    return f"**Pull request total: {markdown.cost(figures.cost_of(total(rows)))}** over {runs}"
+    summed = total(rows)
+    legend = ", with list-price estimates" if summed.list_price else ""
+    return f"**Pull request total: {markdown.cost(figures.cost_of(summed))}** over {runs}{legend}"
 
 
 def render(rows: list[Row]) -> str:
@@ -142,7 +144,11 @@ def _parse_row(line: str) -> Row | None:
         return None
     if not all(0 <= value < math.inf for value in (prompt or 0, output or 0, *(pair[0] for pair in amounts.values()))):
         return None
-    row = Row(match[1], identities, Totals(prompt_tokens=prompt, output_tokens=output, **cost_fields(amounts), **flags))
+    row = Row(
+        match[1],
+        identities,
+        Totals(prompt_tokens=prompt, output_tokens=output, **cost_fields(amounts), **flags),
+    )
     return row if _line(row) == line else None
 
 

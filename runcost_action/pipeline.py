@@ -38,7 +38,7 @@ class Host(Protocol):
 
     def save(self, report: Report, reading: Reading) -> None: ...
 
-    def present(self, accounts: Accounts, reading: Reading, settings: Settings, revision: Revision) -> None:
+    def present(self, accounts: Accounts, reading: Reading, settings: Settings) -> None:
         """Show the report, before the pull request is touched."""
 
 
@@ -72,7 +72,7 @@ def publish(settings: Settings, configure: Callable[[], ForgeConfig], host: Host
             raise
         logger.info("There is no description to check against. %s", error.cause)
         result.status = "dry-run"
-        return None
+        return Revision(report, settings)
 
     revision = Revision(report, settings, _link(target, settings, run) if settings.whole_pull_request else None)
     edit = partial(revision.apply, limit=target.forge.body_limit)
@@ -103,10 +103,13 @@ def _download(target: Target, settings: Settings, folder: Path, host: Host) -> t
 
 def _report(reading: Reading, settings: Settings, host: Host, result: Result) -> Report:
     accounts = settings.count(reading)
-    revision = Revision(accounts.report, settings)
-    result.total, result.verdict = revision.total, revision.verdict
+    result.total = settings.total(accounts.report)
+    if settings.whole_pull_request:  # The description may list more runs, and has not been read yet.
+        result.total = replace(result.total, complete=False)
+    result.verdict = settings.judge(accounts.report, result.total)
+    result.held = reading, accounts
     host.save(accounts.report, reading)
-    host.present(accounts, reading, settings, revision)
+    host.present(accounts, reading, settings)
     return accounts.report
 
 

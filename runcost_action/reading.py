@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents import registry
-from runcost_action.agents.base import Log
+from runcost_action.agents.base import Format, Log
 from runcost_action.agents.patchmill.agent import Fact, SavedReport
 from runcost_action.agents.patchmill.runs import describe_runs, phase_names
 from runcost_action.errors import InputError
@@ -39,7 +39,7 @@ class Reading(Struct, kw_only=True):
     damage: list[Damage] = []
     caveats: list[Caveat] = []
     unread: list[tuple[LogFile, Caveat]] = []
-    logs: dict[LogFile, Log[Any]] = {}
+    logs: dict[LogFile, Format] = {}
     passed_over: int = 0
 
 
@@ -75,7 +75,8 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
         _note_flaws(reading, file, result)
         if result.module:
             stage = place.stage or (place.phase and phases.get((file.source, place.phase))) or unstaged[file.source]
-            by_module[result.module].append(reading.logs.setdefault(file, _log(file, result, stage)))
+            by_module[result.module].append(log := _log(file, result, stage))
+            reading.logs[file] = log.format
 
     reading.choices += chosen.values()
     run_of = {file: place.run for file, place, _ in inside + outside if place.run}

@@ -1,5 +1,6 @@
 """How a run of the action or the CLI ended, and the one place that turns that into warnings and an exit status."""
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from msgspec import Struct
 from runcost_action.budget import Verdict
 from runcost_action.errors import RunCostError
 from runcost_action.model import Totals
-from runcost_action.render.block import budget_lines
+from runcost_action.render.verdict import budget_lines
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Result(Struct, kw_only=True):
     verdict: Verdict | None = None
     pr_url: str = ""
     error: RunCostError | None = None
-    held: object = None  # Whatever is too slow to free just before the process ends.
+    held: object = None  # What was read: see `short_lived`.
 
     @contextmanager
     def recording_failure(self) -> Iterator[None]:
@@ -55,3 +56,12 @@ class Result(Struct, kw_only=True):
             if fail_on in ("budget", "any"):
                 return OVER_BUDGET
         return errors[0].exit_status if errors and fail_on in ("error", "any") else 0
+
+
+@contextmanager
+def short_lived() -> Iterator[Result]:
+    """For a process that ends with its work. Collecting and freeing every response would only waste time."""
+    gc.disable()
+    yield (result := Result())
+    result.held = [result, result.held]  # A frozen cycle is left to the operating system.
+    gc.freeze()

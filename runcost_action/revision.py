@@ -1,7 +1,7 @@
 """A description with the report in it, as detailed as the forge's length limit allows."""
 
 from runcost_action import history
-from runcost_action.budget import Verdict, judge
+from runcost_action.budget import Verdict
 from runcost_action.description import BLOCK, HISTORY, read_region, splice
 from runcost_action.errors import DescriptionError
 from runcost_action.model import Report, Run, Totals
@@ -29,13 +29,11 @@ class Revision:
 
     @property
     def total(self) -> Totals:
-        if self._settings.whole_pull_request:
-            return history.total(self.rows) if self.rows else self._report
-        return self._report.latest or self._report
+        return history.total(self.rows) if self.rows else self._settings.total(self._report)
 
     @property
     def verdict(self) -> Verdict:
-        return judge(self._settings.budget, self.total, self._report.latest or self._report)
+        return self._settings.judge(self._report, self.total)
 
     def apply(self, body: str, limit: float = float("inf")) -> str:
         if self._own_rows:

@@ -58,7 +58,9 @@ def load_reports(files: list[tuple[LogFile, bytes]]) -> Report:
 
 
 def dump_report(report: Report) -> bytes:
-    return _indented(report) if len(report.steps) <= _MOST_STEPS_INDENTED else msgspec.json.encode(report) + b"\n"
+    if len(report.steps) > _MOST_STEPS_INDENTED:
+        return msgspec.json.Encoder().encode_lines([report])
+    return _indented(report)
 
 
 def report_schema() -> bytes:

@@ -56,7 +56,7 @@ def scan(piece: Piece) -> Scanned:
         with piece.file.open() as stream:
             stream.seek(piece.start - 1)
             start = piece.start - 1 + len(stream.readline(piece.size + 1))  # That line belongs to an earlier piece.
-            return scan_texts(Piece(piece.file, start, piece.end), found, read_lines(stream))
+            return scan_texts(Piece(piece.file, start, piece.end), found, read_lines(piece.file, stream))
 
 
 def scan_texts(piece: Piece, found: Recognised, texts: Iterator[bytes]) -> Scanned:

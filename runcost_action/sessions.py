@@ -1,6 +1,7 @@
 """What a reader makes of an agent's logs: sessions that hold usage. Nothing here knows a log format."""
 
 from datetime import datetime, timedelta, timezone
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -40,9 +41,7 @@ class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     has_tokens: bool = True  # False when the log has a cost and no counts; the counts are then 0.
     list_price: bool = False
 
-    @property
-    def figures(self) -> tuple[str | None, int, int, int, int, float | None]:
-        return self.model, self.input, self.cache_read, self.cache_write, self.output, self.cost
+    figures = property(attrgetter("model", "input", "cache_read", "cache_write", "output", "cost"))
 
 
 class Caveat(Struct, frozen=True):

@@ -6,8 +6,9 @@ from typing import get_args
 from msgspec import Struct
 
 from runcost_action.accounting import Accounts
-from runcost_action.budget import Budget, parse_budget
+from runcost_action.budget import Budget, Verdict, judge, parse_budget
 from runcost_action.errors import SettingError
+from runcost_action.model import Report, Totals
 from runcost_action.reading import Reading
 from runcost_action.runs import Selection
 from runcost_action.summary import Scope, count
@@ -47,6 +48,14 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     def count(self, reading: Reading) -> Accounts:
         return count(reading, allow_partial=self.allow_partial, estimate_missing_cost=self.estimate_missing_cost)
+
+    def total(self, report: Report) -> Totals:
+        """What the outputs and the total budget are about, before any runs listed in the description are added."""
+        return report if self.whole_pull_request else report.latest or report
+
+    def judge(self, report: Report, total: Totals | None = None) -> Verdict:
+        verdict = judge(self.budget, total or self.total(report), report.latest or report)
+        return verdict._replace(whole_pull_request=self.whole_pull_request)
 
     def selection(self, pull_request: tuple[str, int] | None = None) -> Selection:
         return Selection(

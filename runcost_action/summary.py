@@ -50,7 +50,7 @@ def read_sources(sources: list[Source], selection: Selection, progress: workers.
     finally:
         if archive := sys.modules.get("runcost_action.sources.archive"):
             archive.close_archives()
-    logger.info("Read %d logs, and passed over %d other files.", len(reading.logs), reading.passed_over)
+    logger.info("Logs read: %d. Other files passed over: %d.", len(reading.logs), reading.passed_over)
     return reading
 
 

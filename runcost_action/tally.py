@@ -18,7 +18,7 @@ class Tally(Struct, gc=False):
 
     model: str
     tokens: Tokens | None
-    amounts: dict[str, list[float]]  # By currency. They are added last, and exactly.
+    amounts: tuple[tuple[str, list[float]], ...]  # By currency. They are added last, so that nothing is rounded twice.
     list_price: bool
     unpriced: bool
     lacks_cost: bool
@@ -47,7 +47,6 @@ def steps_of(tallied: list[Tallied]) -> tuple[Step, ...]:
         session, tally = entry.session, _merge(entry.by_model)
         numbers[name] += 1
         is_ours = session.subagent or not session.name  # A name that the user gave a step is shown as it is.
-        currency = next(iter(tally.amounts), None)
         model = session.model or (session.usage[-1].model if session.usage else None)
         lowered = session.caveats and any(caveat.lowers_cost for caveat in session.caveats)
         step = Step(
@@ -57,7 +56,7 @@ def steps_of(tallied: list[Tallied]) -> tuple[Step, ...]:
             model=model and _model_name(model),
             outcome=session.outcome,
             context=session.context,
-            cost=None if currency is None else Cost(fsum(tally.amounts[currency]), currency),
+            cost=Cost(fsum(tally.amounts[0][1]), tally.amounts[0][0]) if tally.amounts else None,
             complete=not (lowered or tally.lacks_cost or len(tally.amounts) > 1),
             list_price=tally.list_price,
             tokens=tally.tokens,
@@ -113,7 +112,7 @@ def _tally(model: str, usages: list[Usage]) -> Tally:
         elif not usage.cost and (usage.input or usage.output or usage.cache_read or usage.cache_write):
             unpriced = True
     tokens = Tokens(fresh, cache_read, cache_write, output, reasoning) if without_tokens < len(usages) else None
-    return Tally(model, tokens, amounts, list_price, unpriced, lacks_cost, without_tokens > 0)
+    return Tally(model, tokens, (*amounts.items(),), list_price, unpriced, lacks_cost, without_tokens > 0)
 
 
 def _merge(tallies: list[Tally]) -> Tally:
@@ -122,12 +121,12 @@ def _merge(tallies: list[Tally]) -> Tally:
     counted = [astuple(tally.tokens) for tally in tallies if tally.tokens]
     amounts: dict[str, list[float]] = defaultdict(list)
     for tally in tallies:
-        for currency, costs in tally.amounts.items():
+        for currency, costs in tally.amounts:
             amounts[currency] += costs
     return Tally(
         "",
         Tokens(*map(sum_known, zip(*counted, strict=True))) if counted else None,  # type: ignore[arg-type]
-        amounts,
+        (*amounts.items(),),
         any(tally.list_price for tally in tallies),
         any(tally.unpriced for tally in tallies),
         any(tally.lacks_cost for tally in tallies),
@@ -140,7 +139,7 @@ def _row(model: str, tally: Tally, caveats: set[Caveat]) -> ModelTotals:
         model=model,
         prompt_tokens=tally.tokens.prompt if tally.tokens else None,
         output_tokens=tally.tokens.output if tally.tokens else None,
-        **cost_fields(tally.amounts),
+        **cost_fields(dict(tally.amounts)),
         complete=not tally.lacks_cost,
         tokens_complete=not tally.lacks_tokens,
         list_price=tally.list_price,

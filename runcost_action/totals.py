@@ -13,14 +13,10 @@ UNKNOWN_MODEL = "Unknown model"
 
 def sum_of(parts: Sequence[Totals]) -> dict[str, Any]:
     """The fields of a `Totals` that adds up `parts`."""
-    amounts = defaultdict(list)
-    for part in parts:
-        for cost in part.costs:
-            amounts[cost.currency].append(cost.amount)
     return {
         "prompt_tokens": sum_known([part.prompt_tokens for part in parts]),
         "output_tokens": sum_known([part.output_tokens for part in parts]),
-        **cost_fields(amounts),
+        **cost_fields(_grouped((cost.currency, cost.amount) for part in parts for cost in part.costs)),
         "complete": all(part.complete for part in parts),
         "tokens_complete": all(part.tokens_complete for part in parts),
         "list_price": any(part.list_price for part in parts),
@@ -29,6 +25,7 @@ def sum_of(parts: Sequence[Totals]) -> dict[str, Any]:
 
 
 def cost_fields(amounts: dict[str, list[float]]) -> dict[str, Any]:
+    """One sum for each currency, USD first."""
     currencies = sorted(amounts, key=lambda currency: (currency != USD, currency))
     costs = tuple(Cost(fsum(amounts[currency]), currency) for currency in currencies)
     return {"costs": costs, "estimated_cost_usd": costs[0].amount if USD in amounts else None}

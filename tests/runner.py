@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runcost_action import action
+from runcost_action.result import Result
 from tests.logs import TWO_RUNS
 
 
@@ -41,7 +42,7 @@ def run_action(folder, environ, **inputs):
     inputs = {"token": environ.pop("GITHUB_TOKEN", ""), **inputs}
     environ |= {f"RUN_COST_{name.upper()}": value for name, value in inputs.items()}
     with contextlib.redirect_stdout(io.StringIO()) as log:
-        exit_status = action.run({name: str(value) for name, value in environ.items()})
+        exit_status = action.run({name: str(value) for name, value in environ.items()}, Result())
     output, summary = (file.read_text(encoding="utf-8") for file in files.values())
     return Step(exit_status, dict(line.split("=", 1) for line in output.splitlines()), log.getvalue(), summary)
 

@@ -152,7 +152,10 @@ def test_the_total_budget_includes_runs_published_earlier(step, fake_github):
     assert step(fake_github, path=FIXTURES / "pi/plain.latest", **inputs).outputs["over-budget"] == "false"
     done = step(fake_github, path=SAMPLE, **inputs)
     assert (done.outputs["over-budget"], done.outputs["cost-usd"][:5]) == ("true", "0.533")
-    assert done.summary.endswith("**Pull request total: $0.5333** over 2 runs\n")
+    assert done.summary.endswith("over 2 runs\n\n**Over budget:** pull request total $0.5333 of $0.50.\n")
+    assert "Within budget" not in done.summary + done.log
+    unread = step(fake_github, path=SAMPLE, token="not-the-right-token", **inputs)
+    assert (unread.outputs["over-budget"], unread.outputs["complete"]) == ("", "false")
     assert "/actions/runs/" in fake_github.body(1)
 
 

@@ -17,13 +17,13 @@ def only_workers_draw(monkeypatch):
 
 
 @pytest.mark.parametrize("packed", [False, True])
-@pytest.mark.parametrize("sample", ["pi/compaction.latest", "pi/subagent-fork.latest", "patchmill/two-runs"])
+@pytest.mark.parametrize("sample", ["pi", "patchmill/two-runs", "acp", "agents"])
 def test_workers_and_pieces_change_no_figure(request, spread_over_workers, tmp_path, sample, packed):
     path = zip_of(FIXTURES / sample, tmp_path / "logs.zip") if packed else FIXTURES / sample
-    alone = summarize(path)
+    alone = summarize(path, allow_partial=True)
     spread_over_workers()
     request.getfixturevalue("only_workers_draw")
-    assert summarize(path) == alone
+    assert summarize(path, allow_partial=True) == alone
 
 
 def test_damage_deep_in_a_large_file_names_its_own_line(spread_over_workers, tmp_path):
@@ -50,7 +50,7 @@ def test_a_failed_worker_loses_nothing(spread_over_workers, monkeypatch, fault):
 def test_a_script_with_no_main_guard_runs_once(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import sys, runcost_action\n"
+        "import sys, runcost_action.workers\n"
         "runcost_action.workers.WORK_PER_PROCESS, runcost_action.workers.usable_cores = 1, lambda: 2\n"
         "print(runcost_action.summarize(sys.argv[1]).output_tokens)\n"
     )

@@ -51,7 +51,7 @@ class Narration:
         told: dict[_Part, Transcript] = {}
         left, waiting = BUDGET, sum(map(len, keys.values()))
         for file in sorted(keys, key=lambda file: file.size / len(keys[file])):  # Large logs get what small ones leave.
-            if narrator := reading.logs[file].format.narrator:
+            if narrator := reading.logs[file].narrator:
                 extent = self._extent_of(file)
                 identity = file.source, file.name, file.member, extent.edition
                 story = earlier.get(identity)
@@ -115,7 +115,7 @@ class _Story:
             if self._position:
                 with file.open() as stream:
                     stream.seek(self._position)
-                    self._narrate(file, found._replace(texts=read_lines(stream)), end)
+                    self._narrate(file, found._replace(texts=read_lines(file, stream)), end)
             else:
                 self._narrate(file, found, end)
         self._position = end

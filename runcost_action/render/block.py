@@ -1,13 +1,11 @@
 """The block in a pull request's description."""
 
-from collections.abc import Callable
-
-from runcost_action.budget import Check, Verdict
+from runcost_action.budget import Verdict
 from runcost_action.description import BLOCK
-from runcost_action.model import USD, Cost, Report, Table
-from runcost_action.render import figures, markdown
+from runcost_action.model import Report, Table
+from runcost_action.render import markdown
 from runcost_action.render.rows import Detail, Row, headings, table_rows
-from runcost_action.stages import stage_label
+from runcost_action.render.verdict import budget_lines
 
 _MOST_LINES = 20
 _PROMPT_NOTE = "Prompt tokens include uncached input, cache reads, and cache writes."
@@ -39,28 +37,13 @@ def note(report: Report) -> str:
 
 
 def remarks(report: Report, verdict: Verdict) -> list[str]:
-    """The budget's verdict and the notices as one list, if there are any."""
-    lines = budget_lines(verdict, markdown.name, bold="**")
-    lines += [markdown.sentence(notice.message) for notice in report.notices[:_MOST_LINES]]
-    return ["\n".join(f"- {line}" for line in lines)] if lines else []
+    """A paragraph for the budget's verdict and one for the notices, where there are any."""
+    notices = "\n".join(f"- {markdown.sentence(notice.message)}" for notice in report.notices[:_MOST_LINES])
+    return [*verdict_paragraphs(verdict), *[notices] * bool(notices)]
 
 
-def budget_lines(verdict: Verdict, name: Callable[[str], str] = figures.short_name, bold: str = "") -> list[str]:
-    """One line: the checks that decide the verdict."""
-    checks = [check for check in verdict.checks if check.standing == verdict.standing] or verdict.checks
-    lead = {"over": "Over budget", "within": "Within budget", "unknown": "Budget not confirmed"}[verdict.standing]
-    details = "; ".join(_comparison(check, name) for check in checks[:_MOST_LINES])
-    return [f"{bold}{lead}:{bold} {details}."] if checks else []
-
-
-def _comparison(check: Check, name: Callable[[str], str]) -> str:
-    subject = "total" if check.stage is None else name(stage_label(check.stage))
-    limit = figures.money(Cost(check.limit, USD), 2 if round(check.limit, 2) == check.limit else 4)
-    usd = check.spent.estimated_cost_usd
-    if not usd and check.standing == "unknown":
-        return f"{subject} unknown of {limit}"
-    at_least = "at least " if check.standing == "unknown" or not check.spent.complete else ""
-    return f"{subject} {at_least}{'~' * check.spent.list_price}{figures.money(Cost(usd or 0, USD))} of {limit}"
+def verdict_paragraphs(verdict: Verdict) -> list[str]:
+    return budget_lines(verdict, markdown.name, bold="**")
 
 
 def _line(row: Row) -> str:

@@ -49,7 +49,7 @@ def _chart(report: Report) -> list[str]:
         shares = sorted(shares, key=lambda pair: -pair[1])[:_MOST_BARS]
     lines = markdown.head(["Stage", "Share of the cost", "Percent"], names=2)
     for stage, share in shares:
-        bar = ("█" * round(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")
+        bar = "█" * round(share * _BAR_WIDTH) or "▏"
         lines.append(markdown.row([markdown.name(stage_label(stage.stage)), bar, figures.percent(share, 1)]))
     return ["### Cost by stage", "\n".join(lines)]
 

@@ -10,10 +10,12 @@ from rich.text import Text
 from runcost_action.budget import Verdict
 from runcost_action.model import Report
 from runcost_action.render import figures, rows
-from runcost_action.render.block import budget_lines
+from runcost_action.render.verdict import budget_lines
 
 _UNLIMITED_WIDTH = 1000
-_ROW_STYLES = {"subtotal": "dim", "total": "bold"}
+_ROOMY_WIDTH = 90
+_SHORT_HEADINGS = ("Stage", "Model", "Prompt", "Output", "Cost")
+_ROW_STYLES = {"subtotal": "italic", "total": "bold"}
 _BUDGET_STYLES = {"over": "bold red", "within": "green", "unknown": "yellow"}
 
 
@@ -26,7 +28,7 @@ def render_tables(report: Report, title: str, verdict: Verdict, stream: TextIO, 
 
 
 def _print(console: Console, report: Report, title: str, verdict: Verdict, *, steps: bool) -> None:
-    table = _table(rows.headings(report), names=2)
+    table = _table(rows.headings(report) if console.width >= _ROOMY_WIDTH else _SHORT_HEADINGS, names=2)
     for row in rows.table_rows(report):
         if row.kind == "total":
             table.add_section()
@@ -41,7 +43,7 @@ def _print(console: Console, report: Report, title: str, verdict: Verdict, *, st
         console.print("", table)
     remarks = [Text(line, style=_BUDGET_STYLES[verdict.standing]) for line in budget_lines(verdict)]
     if share := rows.cache_share(report):
-        remarks.append(Text(f"{share} of prompt tokens were read from cache.", style="dim"))
+        remarks.append(Text(f"{share} of prompt tokens were read from cache."))
     remarks += [Text.assemble(("Note: ", "yellow"), figures.printable(notice.message)) for notice in report.notices]
     if remarks:
         console.print("", *remarks, sep="\n")

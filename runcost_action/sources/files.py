@@ -26,11 +26,15 @@ class Source(Struct, frozen=True):
 class LogFile(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     source: int  # An index into the list of sources.
     name: str  # Relative to the source, with forward slashes.
-    path: str  # On disk: the file itself, or the zip that holds it.
+    root: str  # On disk: a folder, with its last slash; or else this file itself, or the zip that holds it.
     size: int
     modified: int  # Only good for comparing.
     member: int | None = None  # Its index in the zip.
     link: bool = False  # A symbolic link, which is never opened.
+
+    @property
+    def path(self) -> str:
+        return self.root + self.name if self.root[-1] == os.sep else self.root
 
     def open(self) -> BufferedReader:
         if self.member is None:
@@ -100,7 +104,7 @@ def _list_sources(sources: list[Source]) -> Iterator[LogFile]:
 
 def _list_source(index: int, path: str) -> Iterator[LogFile]:
     if os.path.isdir(path):
-        return _list_folder(index, path)
+        return _list_folder(index, path.rstrip("/" + os.sep) + os.sep)
     status = os.stat(path)
     if not os.path.isfile(path):
         raise InputError(f"{path} is not a folder or a regular file.", "Save the log to a file and pass that.")
@@ -121,8 +125,8 @@ def _list_folder(index: int, root: str) -> Iterator[LogFile]:
             for entry in entries:
                 if entry.is_file(follow_symlinks=False):
                     status = entry.stat(follow_symlinks=False)
-                    yield LogFile(index, prefix + entry.name, entry.path, status.st_size, status.st_mtime_ns)
+                    yield LogFile(index, prefix + entry.name, root, status.st_size, status.st_mtime_ns)
                 elif entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, f"{prefix}{entry.name}/"))
                 elif entry.is_symlink():
-                    yield LogFile(index, prefix + entry.name, entry.path, 0, 0, link=True)
+                    yield LogFile(index, prefix + entry.name, root, 0, 0, link=True)

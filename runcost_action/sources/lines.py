@@ -47,14 +47,15 @@ def is_json_lines(file: LogFile) -> bool:
     return file.name.lower().endswith((".jsonl", ".ndjson"))
 
 
-def read_lines(stream: BinaryIO) -> Iterator[bytes]:
+def read_lines(file: LogFile, stream: BinaryIO) -> Iterator[bytes]:
     """Lines end at \\n alone. One past the limit is cut short, so that it fails to decode and is refused."""
-    return iter(partial(stream.readline, limits.MAX_RECORD_BYTES + 2), b"")
+    longest = limits.MAX_RECORD_BYTES + len(b"\r\n")
+    return iter(stream) if file.size < longest else iter(partial(stream.readline, longest), b"")
 
 
 def read_texts(file: LogFile, stream: BinaryIO) -> Iterator[bytes]:
     """The lines of a file, with the lines of each indented JSON document joined into one text."""
-    lines = read_lines(stream)
+    lines = read_lines(file, stream)
     first = next(lines, b"")
     lines = chain([first], lines)
     return lines if is_json_lines(file) and not _OPENS_DOCUMENT.match(first) else _join_documents(file, lines)

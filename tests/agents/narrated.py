@@ -3,8 +3,6 @@
 import json
 from collections import defaultdict
 
-import msgspec
-
 from runcost_action import scanning, summarize, workers
 from runcost_action.recognition import recognise
 from runcost_action.runs import Selection
@@ -63,9 +61,3 @@ def summarize_in_pieces(monkeypatch, path, piece_bytes, processes=1):
         patch.setattr(workers, "WORK_PER_PROCESS", 1)
         patch.setattr(workers, "usable_cores", lambda: processes)
         return summarize(path)
-
-
-def facts_as_sent_between_processes(agent, path):
-    """A file's facts, and the same after the journey that a worker's facts make."""
-    (log,) = read_sources([Source(str(path))], Selection()).logs.values()
-    return log.facts, msgspec.msgpack.decode(msgspec.msgpack.encode(log.facts), type=list[agent.fact])

@@ -4,7 +4,6 @@ import re
 import pytest
 
 from runcost_action import summarize
-from runcost_action.agents.acp import agent as acp
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.model import Context, Tokens
 from tests.agents import narrated
@@ -109,8 +108,6 @@ def test_each_prompt_is_shown_once_and_replays_not_at_all(case):
 @pytest.mark.parametrize("case", CASES)
 def test_where_a_file_is_cut_changes_nothing(case, monkeypatch):
     assert narrated.summarize_in_pieces(monkeypatch, sample(case), 300) == summarize(sample(case))
-    facts, sent = narrated.facts_as_sent_between_processes(acp.AGENT, sample(case))
-    assert sent == facts
 
 
 def test_several_processes_give_the_same_report(monkeypatch):

@@ -25,7 +25,6 @@ from tests.agents.claude_logs import (
 )
 from tests.agents.uploads import (
     SAMPLES,
-    across_processes,
     by_model,
     by_stage,
     figures,
@@ -136,11 +135,6 @@ def test_unrelated_runs_add_up(tmp_path):
 def test_where_files_are_cut_changes_nothing(tmp_path, piece_bytes):
     upload(tmp_path, {case: case for case in CASES})
     assert summarize_in_pieces(tmp_path, piece_bytes) == summarize(tmp_path)
-
-
-def test_facts_survive_the_trip_between_processes(tmp_path):
-    scanned, delivered = zip(*across_processes(upload(tmp_path, {case: case for case in CASES})), strict=True)
-    assert delivered == scanned
 
 
 @pytest.mark.parametrize("place", ["projects", "aaa/projects", "review/projects"])

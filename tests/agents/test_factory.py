@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 from runcost_action import summarize
-from runcost_action.agents.factory import agent as factory
 from runcost_action.errors import DamagedLogError, InputError, NoUsageError
 from runcost_action.model import Context, Cost
 from runcost_action.transcript import ToolCall
@@ -75,8 +74,6 @@ def test_tool_labels_and_inputs(case, want):
 @pytest.mark.parametrize("case", CASES)
 def test_where_a_file_is_cut_changes_nothing(case, monkeypatch):
     assert narrated.summarize_in_pieces(monkeypatch, sample(case), 500) == summarize(sample(case))
-    facts, sent = narrated.facts_as_sent_between_processes(factory.AGENT, sample(case))
-    assert sent == facts
 
 
 def test_several_processes_give_the_same_report(monkeypatch):

@@ -9,7 +9,6 @@ from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.model import Context
 from tests.agents.uploads import (
     SAMPLES,
-    across_processes,
     by_model,
     by_stage,
     figures,
@@ -104,8 +103,6 @@ def test_a_second_copy_changes_neither_figures_nor_identity(tmp_path, case):
 def test_where_files_are_cut_changes_nothing(tmp_path):
     upload(tmp_path, {case: case for case in CASES})
     assert summarize_in_pieces(tmp_path, 200) == summarize(tmp_path)
-    scanned, delivered = zip(*across_processes(tmp_path), strict=True)
-    assert delivered == scanned
 
 
 @pytest.mark.parametrize("export_name", ["export-fork.json", "export-original.json"])

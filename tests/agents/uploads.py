@@ -2,11 +2,9 @@
 
 import shutil
 
-import msgspec
 import pytest
 
 from runcost_action import scanning, summarize, workers
-from runcost_action.agents import registry
 from runcost_action.page.narration import Narration
 from runcost_action.runs import Selection
 from runcost_action.sources.files import Source
@@ -71,13 +69,3 @@ def summarize_in_pieces(path, piece_bytes):
         patch.setattr(workers, "WORK_PER_PROCESS", 1)
         patch.setattr(workers, "usable_cores", lambda: 2)
         return summarize(path)
-
-
-def across_processes(path):
-    """Each log's facts as they were scanned, and as they arrive from a worker."""
-    for log in read_sources([Source(str(path))], Selection()).logs.values():
-        module = scanning.scan(scanning.Piece(log.file)).module
-        yield (
-            log.facts,
-            msgspec.msgpack.decode(msgspec.msgpack.encode(log.facts), type=list[registry.agent(module).fact]),
-        )

@@ -62,7 +62,7 @@ def test_lower_bounds_missing_costs_currencies_and_budgets_are_marked():
         re.S,
     )
     over = block(summarize(FIXTURES / "pi/whole-run.pinned"), budget="{total: 5, implementation: 0.1}")
-    assert "\n- **Over budget:** Implementation $0.1267 of $0.10.\n" in over
+    assert "\n**Over budget:** Implementation $0.1267 of $0.10.\n" in over
 
 
 @pytest.mark.parametrize("name", ["gpt-5.5", "openrouter/auto-beta", "claude-haiku-4-5-20251001", "Révision 2"])
@@ -118,7 +118,7 @@ def test_a_long_description_gets_less_detail_and_is_never_cut(tmp_path):
 def test_the_job_summary_leads_with_the_total():
     summary = render_summary(summarize(FIXTURES / "acp/factory-two-steps.jsonl"), "Cost", NO_BUDGET)
     assert summary.startswith("## Cost\n\n**$0.0531** · 168,768 prompt tokens · 1,630 output tokens · 86% of prompt")
-    assert "| Implement | ███████████████░░░░░ | 73% |" in summary
+    assert "| Implement | ███████████████ | 73% |" in summary
     assert "| implement | Implement | haiku | completed | 5 | 22.3k / 200k · 11% | $0.039 |" in summary
 
 

@@ -52,7 +52,7 @@ def test_files_that_are_no_log_are_passed_over_and_counted(tmp_path, caplog):
         write_log(tmp_path / name, content)
     caplog.set_level("INFO")
     assert (summarize(tmp_path).estimated_cost_usd, codes(summarize(tmp_path))) == (1, [])
-    assert "passed over 8 other files" in caplog.text
+    assert "Other files passed over: 8." in caplog.text
 
 
 def test_an_unknown_jsonl_file_with_a_broken_line_is_damage(tmp_path):

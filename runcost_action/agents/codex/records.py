@@ -146,8 +146,9 @@ def scan_rollout(records: Records[RolloutLine]) -> list[Header | Turn]:
                 reader.turn.tool_calls += 1
                 reader.turn.delegates |= payload.name == "spawn_agent"
         elif kind == "event_msg":
-            if payload.item:
-                reader.add_item(payload.item)
+            if item := payload.item:
+                if item.agent_thread_id or item.tool or item.type == "EnteredReviewMode":
+                    reader.add_delegation(item)
             elif payload.info:
                 reader.add_token_count(payload.info, line.timestamp)
             elif payload.thread_settings:
@@ -202,7 +203,7 @@ class _RolloutReader:
         if not turn.usage and (last.input_tokens or last.output_tokens):
             turn.events.append(last.usage(mark(self._total.counts()), None, self._records.offset, timestamp))
 
-    def add_item(self, item: _Item) -> None:
+    def add_delegation(self, item: _Item) -> None:
         if item.agent_thread_id:
             self.turn.children.append(item.agent_thread_id)
         elif item.tool == "spawn_agent":

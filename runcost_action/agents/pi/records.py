@@ -120,7 +120,7 @@ def scan(records: Records[Entry]) -> list[Batch]:
     batch, forked_at, spend = reader.batch, reader.forked_at, reader.spend
     context: int | None = AS_BEFORE
     context_after: dict[str | None, int | None] = {}  # Entries form a tree, and a branch starts from its parent's.
-    entry, inherited, tool_calls = Entry(), False, 0
+    entry, inherited, tool_calls, readings = Entry(), False, 0, batch.readings
     for entry in records:
         if forked_at:
             inherited = (epoch_ms(entry.timestamp) or forked_at) < forked_at
@@ -141,7 +141,7 @@ def scan(records: Records[Entry]) -> list[Batch]:
                 used = counts.total_tokens or counts.input + counts.cache_read + counts.cache_write + counts.output
                 context = used or context
                 if used and not inherited:
-                    batch.readings.append(used)
+                    readings.append(used)
         elif message.role == "toolResult":
             tool_calls += not inherited
             if message.usage is not None:
