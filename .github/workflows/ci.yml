@@ -43,6 +43,9 @@ jobs:
       contents: read
       pull-requests: read
     steps:
+      - name: Allow the sample logs' long paths
+        if: runner.os == 'Windows'
+        run: git config --global core.longpaths true
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false

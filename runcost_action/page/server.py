@@ -1,12 +1,14 @@
 """`run-cost view`: one page, for this machine alone."""
 
 import logging
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from runcost_action.accounting import Accounts
@@ -31,19 +33,27 @@ def serve(
     list_files(sources)  # A mistyped path is an error, not something to wait for.
     page = LivePage(sources, selection, count, title)
     with listen(page, port) as server, suppress(KeyboardInterrupt):
-        logger.info("Serving the run at http://%s:%d/ until you press Ctrl-C.", _LOOPBACK, server.server_port)
+        logger.info("Serving the run at http://%s:%d/ until you press Ctrl-C.", *server.server_address)
         page.snapshot()
         server.serve_forever()
 
 
-def listen(page: LivePage, port: int) -> ThreadingHTTPServer:
+def listen(page: LivePage, port: int) -> ThreadingTCPServer:
     try:
-        return ThreadingHTTPServer((_LOOPBACK, port), partial(_Handler, page))
+        return _Server((_LOOPBACK, port), partial(_Handler, page))
     except (OSError, OverflowError) as error:
         reason = getattr(error, "strerror", None) or "there is no such port"
         raise RunCostError(
-            f"Cannot listen on port {port}: {reason}.", "Choose another with `--port`, or 0 for any free one."
+            f"Cannot listen on port {port}: {reason}.",
+            "Choose another with `--port`, or leave that out for a free one.",
         ) from error
+
+
+class _Server(ThreadingTCPServer):
+    """HTTPServer would first look up its own name, which can stall on macOS."""
+
+    daemon_threads = True
+    allow_reuse_address = os.name == "posix"  # On Windows it would share a port that is in use.
 
 
 class _Handler(BaseHTTPRequestHandler):

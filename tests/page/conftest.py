@@ -10,8 +10,9 @@ from tests.page.pages import follow, render
 
 @pytest.fixture(scope="module")
 def browser():
+    chromium = require("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require("chromium"))
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 import subprocess
@@ -91,12 +92,14 @@ def test_no_file_is_served(address, tmp_path, path):
 
 
 def test_a_busy_port_and_a_missing_path_are_explained(server, tmp_path):
-    with pytest.raises(RunCostError, match=f"Cannot listen on port {server.server_port}"):
-        serve([Source(str(tmp_path))], Selection(), strictly, "", server.server_port)
+    _, port = server.server_address
+    with pytest.raises(RunCostError, match=f"Cannot listen on port {port}"):
+        serve([Source(str(tmp_path))], Selection(), strictly, "", port)
     with pytest.raises(RunCostError, match="Cannot read"):
         serve([Source(str(tmp_path / "missing"))], Selection(), strictly, "", 0)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="This test sends a POSIX signal.")
 def test_the_command_names_a_loopback_address_and_ends_on_ctrl_c():
     command = [sys.executable, "-m", "runcost_action", "view", str(TWO_STEPS), "--port", "0"]
     # A shell's background job inherits an ignored Ctrl-C.
