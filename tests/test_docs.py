@@ -1,5 +1,6 @@
 """Keeps action.yml, the settings, the command line and the docs in step."""
 
+import ast
 import os
 import re
 import shlex
@@ -14,12 +15,16 @@ from markdown_it import MarkdownIt
 import runcost_action
 from runcost_action.arguments import build_parser
 from runcost_action.settings import DEFAULTS, FAIL_ON, parse_settings
+from tests.lab.act import ROOT
 from tests.runner import run_action
 
-ROOT = Path(__file__).parents[1]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 REFERENCE = PAGES[ROOT / "docs/reference.md"]
+RERUN_WORKFLOWS = [
+    pytest.param((ROOT / forge / "workflows/rerun.yml").read_text(encoding="utf-8"), id=forge)
+    for forge in (".github", ".forgejo")
+]
 
 
 def examples(language):
@@ -73,9 +78,7 @@ def test_the_public_api_is_documented():
     assert [name for name in runcost_action.__all__ if not re.search(rf"\b{name}\b", section("Python"))] == []
 
 
-@pytest.mark.parametrize(
-    "text", [*examples("yaml"), *(path.read_text() for path in ROOT.glob(".*/workflows/rerun.yml"))]
-)
+@pytest.mark.parametrize("text", [*examples("yaml"), *RERUN_WORKFLOWS])
 def test_yaml_examples_use_real_inputs_and_outputs(text):
     for step in our_steps(yaml.load(text, yaml.BaseLoader)):
         inputs = step.get("with", {})
@@ -95,6 +98,22 @@ def test_command_examples_parse():
 @pytest.mark.parametrize("text", examples("python"))
 def test_python_examples_run(text):
     assert "pi-implementation 81423" in subprocess.check_output([sys.executable, "-c", text], cwd=ROOT, text=True)
+
+
+def test_imports_follow_the_layout():
+    rows = re.findall(r"^\| \w+ \| (`.*?) \|", PAGES[ROOT / "CONTRIBUTING.md"], re.M)
+    row_of = {name.rstrip("/"): index for index, row in enumerate(rows) for name in re.findall("`(.+?)`", row)}
+
+    def row(parts):
+        return row_of.get("/".join(parts[:2]), row_of.get(parts[0]))
+
+    for file in (ROOT / "runcost_action").rglob("[!_]*.py"):
+        own = row(file.relative_to(ROOT / "runcost_action").with_suffix("").parts)
+        assert own is not None, f"Add {file.name} to the layout in CONTRIBUTING.md."
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("runcost_action"):
+                imported = ([*node.module.split(".")[1:], alias.name] for alias in node.names)
+                assert [parts for parts in imported if (row(parts) or 0) > own] == [], file
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

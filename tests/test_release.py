@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="Releases are made on Linux.")
+from tests.lab.act import ROOT
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Releases are made on Linux.")
 
 
 class Repository:

@@ -6,7 +6,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.startup.runner import ROOT, Runner
+from tests.lab.act import ROOT
+from tests.startup.runner import Runner
 
 
 class IndexHandler(SimpleHTTPRequestHandler):

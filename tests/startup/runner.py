@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.lab.act import ROOT
+
 BASH = shutil.which("bash")
 TOKEN = "the-jobs-token"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="This test uses shell scripts as programs.")

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from startup.cache import Cache
-from tests.startup.runner import ROOT
+from tests.lab.act import ROOT
 
 LOCKS = sorted((ROOT / "startup/locks").glob("*.txt"))
 

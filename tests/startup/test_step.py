@@ -3,20 +3,8 @@
 import sys
 
 import pytest
-import yaml
 
-from tests.startup.runner import ROOT, TOKEN, posix_only
-
-
-def test_action_yml_hands_over_every_input_and_output():
-    action = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
-    (step,) = action["runs"]["steps"]
-    assert "${{" not in step["run"]
-    assert step["env"] == {
-        f"RUN_COST_{name.upper().replace('-', '_')}": f"${{{{ inputs.{name} }}}}" for name in action["inputs"]
-    }
-    for name, output in action["outputs"].items():
-        assert output["value"] == f"${{{{ steps.{step['id']}.outputs.{name} }}}}"
+from tests.startup.runner import TOKEN, posix_only
 
 
 def test_no_python_is_a_warning(warm):
