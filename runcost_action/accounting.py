@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from runcost_action import notices
+from runcost_action.agents.counts import covered
 from runcost_action.agents.patchmill.runs import MAY_HAVE_IMPLEMENTED
 from runcost_action.copies import count_once
 from runcost_action.forge.address import named_pull_request
@@ -14,7 +15,7 @@ from runcost_action.model import Notice, Report, Run, Table
 from runcost_action.reading import Reading
 from runcost_action.saved import load_report, load_reports
 from runcost_action.sessions import Caveat, Session, Usage
-from runcost_action.tally import Tallied, steps_of, table_of, tally_session
+from runcost_action.tally import Tallied, bounded, steps_of, table_of, tally_session
 from runcost_action.totals import merge_tables, sum_of
 
 Estimate = Callable[[Usage], float | None]
@@ -45,13 +46,15 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
     if estimate:
         sessions = [replace(s, usage=[_estimated(usage, estimate) for usage in s.usage]) for s in sessions]
 
-    from_state = _state_parts(reading, sessions)
-    if not from_state and not any(session.usage for session in sessions):
-        if reading.saved_reports:
-            return Accounts(load_reports(reading.saved_reports), [])
-        raise notices.no_usage_error(reading, sessions, caveats)
     tallied = list(map(tally_session, sessions))
-    parts = _log_parts(reading, tallied, caveats) + from_state
+    from_logs = _log_parts(reading, tallied, caveats)
+    from_state = _state_parts(reading, sessions, from_logs, [notices.PARTIAL] * bool(damage))
+    if not from_state and not any(session.usage for session in sessions):
+        if not reading.saved_reports:
+            raise notices.no_usage_error(reading, sessions, caveats)
+        saved = load_reports(reading.saved_reports)
+        return Accounts(_as_partial(saved) if damage else saved, [])
+    parts = from_logs + from_state
     as_run = [session.stage for session in sessions if session.name and not session.subagent]
     table = merge_tables([part.table for part in parts], as_run)
     latest = [part.table for part in parts if part.is_latest]
@@ -73,7 +76,7 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
         runs=tuple(run for part in sorted(parts, key=lambda part: part.is_latest) for run in part.runs),
         latest=merge_tables(latest, as_run) if latest and len(latest) < len(parts) else None,
         outcome=run.outcome if run else None,
-        duration_ms=(run.duration_ms if run else None) or _span(sessions),
+        duration_ms=(run.duration_ms if run else None) or _time_at_work(sessions),
         pull_request=run.pr_url if run and named_pull_request(run.pr_url) else None,
     )
     return Accounts(report, [entry.session for entry in tallied])
@@ -96,19 +99,38 @@ def _log_parts(reading: Reading, tallied: list[Tallied], caveats: list[Caveat]) 
     return parts
 
 
-def _state_parts(reading: Reading, sessions: list[Session]) -> list[_Part]:
+def _state_parts(
+    reading: Reading, sessions: list[Session], from_logs: list[_Part], caveats: list[Caveat]
+) -> list[_Part]:
     """Patchmill's own total stands in for a chosen run whose sessions are not here."""
     with_usage = {session.run for session in sessions if session.usage and session.agent == "Pi"}
+    left_out = {run.id for choice in reading.choices for run in choice.left_out if run.id}
+    logged_rows = {row for part in from_logs if part.is_latest for row in _rows(part.table)}
     parts = {}
     for run, _, earlier, *_ in reading.choices:
         # A run that only finished an interrupted one has that one's figures.
         resumed = [
             other.id for other in [r for r in earlier if r.has_logs][-1:] if other.status in MAY_HAVE_IMPLEMENTED
         ]
-        if run.saved_report and with_usage.isdisjoint([None, run.id, *resumed]):
-            table = load_report("Patchmill's state file", run.saved_report)
-            parts[run.id] = _Part(table, (Run(id=run.id or None, **sum_of([table])),), True)
+        if run.saved_report and run.id not in left_out and with_usage.isdisjoint([None, run.id, *resumed]):
+            table = bounded(load_report("Patchmill's state file", run.saved_report), caveats)
+            if logged_rows.isdisjoint(_rows(table)):  # Otherwise another path has the sessions behind it.
+                parts[run.issue, run.id or table] = _Part(table, (Run(id=run.id or None, **sum_of([table])),), True)
     return list(parts.values())
+
+
+def _rows(table: Table) -> set[tuple[object, ...]]:
+    return {
+        (s.stage, m.model, m.prompt_tokens, m.output_tokens) for s in table.stages for m in s.models if m.prompt_tokens
+    }
+
+
+def _as_partial(saved: Report) -> Report:
+    """The damaged file beside a saved report may have been another one."""
+    partial = notices.PARTIAL
+    runs = tuple(bounded(run, [partial]) for run in saved.runs)
+    said = dict.fromkeys([*saved.notices, Notice(partial.code, partial.message)])
+    return replace(bounded(saved, [partial]), runs=runs, notices=tuple(said))
 
 
 def _estimated(usage: Usage, estimate: Estimate) -> Usage:
@@ -121,7 +143,7 @@ def _fingerprint(tallied: list[Tallied]) -> str:
     return hashlib.sha256("\n".join(keys).encode()).hexdigest()[:12]
 
 
-def _span(sessions: list[Session]) -> int | None:
-    """The time from the first step's start to the last one's end."""
+def _time_at_work(sessions: list[Session]) -> int | None:
+    """The time during which some step was running. Unrelated logs may lie days apart."""
     spans = [(s.started, s.started + s.duration_ms) for s in sessions if s.started and s.duration_ms is not None]
-    return max(end for _, end in spans) - min(start for start, _ in spans) if spans else None
+    return covered(spans) if spans else None

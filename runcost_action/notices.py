@@ -42,7 +42,9 @@ def _has_base_rates(usage: Usage) -> bool:
 
 
 def on_runs_left_out(reading: Reading) -> list[Notice]:
-    left = [(run, choice.run) for choice in reading.choices for run in choice.left_out if run.has_logs]
+    left = [
+        (run, choice.run) for choice in reading.choices for run in choice.left_out if run.has_logs or run.saved_report
+    ]
     if not left:
         return []
     kind = "earlier" if all(run.started <= chosen.started for run, chosen in left) else "other"

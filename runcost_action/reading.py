@@ -49,7 +49,8 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
         sources=sources, unread=[(file, LINK) for file in files if file.link and _leads_to_logs(file, sources)]
     )
     roots = [_root_name(source) for source in sources]
-    places = {file: place_of(file.name, roots[file.source]) for file in files if not file.link}
+    wrapped = _wrapped_zips(sources, files)
+    places = {file: place_of(file.name, roots[file.source], file.source in wrapped) for file in files if not file.link}
 
     def scan(wanted: Callable[[LogFile, Place], bool]) -> list[tuple[LogFile, Place, Scanned]]:
         picked = {file: place for file, place in places.items() if wanted(file, place)}
@@ -80,9 +81,10 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
 
     reading.choices += chosen.values()
     run_of = {file: place.run for file, place, _ in inside + outside if place.run}
+    of_other_runs: set[str] = set()
     for module in registry.MODULES:
         if module in by_module:
-            _add_agent(reading, module, by_module[module], run_of, selection)
+            _add_agent(reading, module, by_module[module], run_of, of_other_runs, selection)
     saved = ((log.file, fact) for log in records for fact in log.facts)
     reading.saved_reports = [(file, fact.text) for file, fact in saved if isinstance(fact, SavedReport)]
     if selection.agent_run and not any(choice.by_name for choice in reading.choices):
@@ -105,13 +107,20 @@ def _choose_patchmill_runs(
 
 
 def _add_agent(
-    reading: Reading, module: str, logs: list[Log[Any]], run_of: dict[LogFile, str], selection: Selection
+    reading: Reading,
+    module: str,
+    logs: list[Log[Any]],
+    run_of: dict[LogFile, str],
+    of_other_runs: set[str],
+    selection: Selection,
 ) -> None:
+    """`of_other_runs` gathers the ids of the sessions of runs that are left out, which later agents may record too."""
     sessions: list[Session] = []
     runs: dict[int, list[RunInfo]] = defaultdict(list)
     for item in registry.agent(module).assemble(logs):
         if isinstance(item, Session):
-            sessions.append(item)
+            if item.id not in of_other_runs:
+                sessions.append(item)
         elif isinstance(item, RunInfo):
             runs[item.source].append(item)
         else:
@@ -120,6 +129,9 @@ def _add_agent(
     counted_with = {member: run for choice in choices for member, run in choice.counted_with.items()}
     reading.choices += choices
     reading.caveats += [c for found in runs.values() for run in found if run.id in counted_with for c in run.caveats]
+    if counted_with:
+        counted = {session.id for session in sessions if session.run in counted_with}
+        of_other_runs.update(session.id for session in sessions if session.id and session.id not in counted)
     if run_of or counted_with:
         sessions = [
             replace(session, run=counted_with[session.run] if session.run else run_of.get(session.file))
@@ -146,6 +158,18 @@ def _note_flaws(reading: Reading, file: LogFile, result: Scanned) -> None:
 
 def _root_name(source: Source) -> str:
     return os.path.basename(os.path.abspath(source.path)) if not source.artifact and os.path.isdir(source.path) else ""
+
+
+def _wrapped_zips(sources: list[Source], files: list[LogFile]) -> set[int]:
+    """The zips that hold only the folder they are named after, as `zip -r logs.zip logs` makes them."""
+    tops = defaultdict(set)
+    for file in files:
+        if file.member is not None:
+            tops[file.source].add(file.name.partition("/")[0])
+    stems = {index: os.path.splitext(os.path.basename(sources[index].path))[0] for index in tops}
+    return {
+        index for index, top in tops.items() if top - {"__MACOSX"} == {stems[index]} and not sources[index].artifact
+    }
 
 
 def _stage_of_source(source: Source, count: int) -> str:

@@ -76,6 +76,7 @@ def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recog
     strict, flaws, offset, after_text = is_json_lines(file), Flaws(), 0, False
     seen: list[bytes] = []
     for text in texts:
+        limits.check_record(file.name, len(text) - text.endswith(b"\n"))
         if offset < _KEPT_BYTES:
             seen.append(text)
         try:
@@ -85,12 +86,11 @@ def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recog
                         strict or not after_text or found.medium is not Medium.SESSION_FILE
                     ):
                         whole = chain(seen, texts) if offset < _KEPT_BYTES else _read_again(file)
-                        return Recognised(module, found, probe, whole, strict and b"\n" not in text.strip())
+                        return Recognised(module, found, probe, whole, strict and text.find(b"\n", 0, -1) < 0)
         except JSON_FAULTS:
             if not is_blank(text):
                 after_text = True
                 if strict or looks_like_json(text):
-                    limits.check_record(file.name, len(text))
                     flaws.add(offset, NOT_JSON)
         offset += len(text)
     if after_text and (caveat := _unread_text(head)):

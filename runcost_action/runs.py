@@ -31,16 +31,16 @@ def choose(runs: list[RunInfo], selection: Selection) -> Choice:
         children[run.parent].append(run)
     named = [run for run in runs if selection.agent_run and _bare(run.id) == _bare(selection.agent_run)]
     tops = named + [run for run in runs if run.parent not in known and run not in named] or runs
-    families = {top.id: _family(top, children) for top in tops}
-    roots = [replace(top, pr_url=_first_pull_request(families[top.id])) for top in tops]
+    roots = [replace(top, pr_url=_first_pull_request(_family(top, children))) for top in tops]
     for_target = [
         run for run in roots if selection.pull_request and named_pull_request(run.pr_url) == selection.pull_request
     ]
     chosen = roots[0] if named else max(for_target or roots, key=_age)
     others = sorted((run for run in roots if run is not chosen), key=_age)
     earlier = [run for run in others if selection.whole_pull_request and _same_work(run, chosen, selection)]
-    counted_with = {member.id: run.id for run in [*earlier, chosen] for member in families[run.id]}
-    return Choice(chosen, counted_with, earlier, [run for run in others if run.id not in counted_with], bool(named))
+    counted_with = {member.id: run.id for run in [*earlier, chosen] for member in _family(run, children)}
+    left_out = [run for run in others if not (run.id and run.id in counted_with)]
+    return Choice(chosen, counted_with, earlier, left_out, bool(named))
 
 
 def _same_work(run: RunInfo, chosen: RunInfo, selection: Selection) -> bool:

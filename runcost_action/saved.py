@@ -32,11 +32,11 @@ def load_report(name: str, text: bytes) -> Report:
         runs = tuple(map(_with_costs, report.runs))
         if runs:
             _check_sum(report, runs)
+        latest = report.latest and _checked_table(report.latest)
     except (*JSON_FAULTS, ValueError, OverflowError) as error:
         raise InputError(
             f"The saved report in {name} is not valid: {error}.", "Report from the logs instead."
         ) from error
-    latest = report.latest and _checked_table(report.latest)
     return replace(report, runs=runs, latest=latest, checkpoints=UNSET)
 
 

@@ -15,6 +15,7 @@ from runcost_action.sources.records import Flaws, Records
 
 # Where files are cut does not depend on the number of cores, so neither does any result.
 PIECE_BYTES = 8 * 2**20
+_LONGEST_OPENING = 2**20  # Every piece reads the record that its file was recognised by.
 
 
 class Piece(Struct, frozen=True, array_like=True, gc=False):
@@ -40,7 +41,7 @@ class Scanned(Struct, frozen=True, array_like=True, gc=False):
 def cut(file: LogFile) -> list[Piece]:
     if file.size > 2 * PIECE_BYTES and file.member is None and is_json_lines(file):
         with recognise(file) as found:
-            if isinstance(found, Recognised) and found.by_line:
+            if isinstance(found, Recognised) and found.by_line and len(found.opening.text) < _LONGEST_OPENING:
                 return [Piece(file, start, start + PIECE_BYTES) for start in range(0, file.size, PIECE_BYTES)]
     return [Piece(file)]
 

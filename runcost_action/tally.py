@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 from math import fsum
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -11,6 +13,8 @@ from msgspec.structs import astuple, replace
 from runcost_action.model import Cost, ModelTotals, Stage, Step, Table, Tokens, Totals
 from runcost_action.sessions import Caveat, Session, Usage
 from runcost_action.totals import UNKNOWN_MODEL, cost_fields, lower_bound, sum_known, sum_of
+
+_T = TypeVar("_T", bound=Totals)
 
 
 class Tally(Struct, gc=False):
@@ -145,7 +149,12 @@ def _row(model: str, tally: Tally, caveats: set[Caveat]) -> ModelTotals:
         list_price=tally.list_price,
         unpriced=tally.unpriced,
     )
-    return replace(row, **sum_of([row, *map(_bound, caveats)]))
+    return bounded(row, caveats)
+
+
+def bounded(totals: _T, caveats: Iterable[Caveat]) -> _T:
+    """The same figures, marked as lower bounds where a caveat makes them so."""
+    return replace(totals, **sum_of([totals, *map(_bound, caveats)]))
 
 
 @lru_cache(maxsize=256)

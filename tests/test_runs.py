@@ -120,3 +120,42 @@ def test_state_with_no_report_and_no_sessions_never_gives_another_runs_figures(r
     edit_state(runs, runCostReport=None)
     with pytest.raises(NoUsageError, match="neither its sessions nor a saved cost"):
         summarize(runs)
+
+
+def saved_state(issue, cost, updated):
+    totals = {"promptTokens": issue, "outputTokens": 1, "estimatedCostUsd": cost}
+    report = totals | {"stages": [totals | {"stage": "pi-plan", "models": [totals | {"model": "m"}]}]}
+    work = {"prUrl": f"https://h/o/r/pull/{issue}", "runCostReport": report}
+    return {"issueNumber": issue, "updatedAt": updated, "phases": [{"kind": "implementation", "implementation": work}]}
+
+
+def test_states_of_several_issues_that_name_no_run_stay_apart(tmp_path):
+    older = write_log(tmp_path / "issue-1.json", saved_state(1, 0.25, "2027-01-01T00:00:00Z"))
+    newer = write_log(tmp_path / "issue-2.json", saved_state(2, 0.5, "2027-01-02T00:00:00Z"))
+    report = summarize(tmp_path)
+    assert (report.estimated_cost_usd, report.pull_request) == (0.5, "https://h/o/r/pull/2")
+    assert "runs-left-out" in codes(report)
+    assert summarize(older, newer, newer).estimated_cost_usd == 0.75
+
+
+def test_a_state_passed_beside_the_logs_adds_nothing_to_them(runs):
+    assert summarize(runs, runs / "issue-7.json", agent_run=FIRST).estimated_cost_usd == FIRST_COST
+    add_finish_only_run(runs)
+    report = summarize(runs / f"issue-7/{SECOND}-pi-sessions", runs / "issue-7.json")
+    assert report.estimated_cost_usd == SECOND_COST
+
+
+@pytest.mark.parametrize("kind", ["state", "report"])
+def test_saved_figures_beside_a_damaged_file_are_a_lower_bound(runs, tmp_path, kind):
+    saved = (runs / "issue-7.json").read_bytes() if kind == "state" else dump_report(summarize(runs))
+    write_log(tmp_path / "in/whole.json", saved)
+    write_log(tmp_path / "in/cut.json", saved[:-20])
+    report = summarize(tmp_path / "in", allow_partial=True)
+    assert (report.estimated_cost_usd, report.complete, "partial" in codes(report)) == (SECOND_COST, False, True)
+
+
+def test_a_saved_report_whose_latest_run_does_not_add_up_is_refused(runs, tmp_path):
+    saved = json.loads(dump_report(summarize(runs, scope="pull-request")))
+    saved["latest"]["promptTokens"] += 1
+    with pytest.raises(InputError, match="differs from the sum"):
+        summarize(write_log(tmp_path / "report.json", saved))

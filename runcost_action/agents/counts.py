@@ -5,17 +5,24 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
+from runcost_action.model import Cost
 from runcost_action.sessions import Pricing, Usage, gap
 
 Holder = TypeVar("Holder")
 
-# In a record's type, this makes a negative, null or fractional count damage.
-Count = Annotated[int, Meta(ge=0)]
+# In a record's type, these make a figure damage if it is negative, null, or so large that a sum could overflow.
+LARGEST_FIGURE = 2**53
+Count = Annotated[int, Meta(ge=0, le=LARGEST_FIGURE)]
+Amount = Annotated[float, Meta(ge=0, le=LARGEST_FIGURE)]
 
 ONE_RESPONSE = Pricing()
 SEVERAL_RESPONSES = Pricing(one_response=False)
 
 KILLED = gap("killed", "A run was killed or is still going, so its last response may be missing.")
+
+
+class RecordedCost(Cost, frozen=True):
+    amount: Amount
 
 
 class Counts(Struct, frozen=True, array_like=True, gc=False):
@@ -89,3 +96,13 @@ def increments(
         added = total_of(holder) - reached
         reached += added
         yield holder, added
+
+
+def covered(spans: Iterable[tuple[int, int]]) -> int:
+    """The length of spans that may overlap, each from its start up to its end."""
+    length, reached = 0, None
+    for start, end in sorted(spans):
+        start = start if reached is None else max(start, reached)
+        reached = max(start, end)
+        length += reached - start
+    return length

@@ -28,10 +28,13 @@ class Place(NamedTuple):
     phase: tuple[str, int] | None = None  # In the later layout: the run's folder, and the session's number.
 
 
-def place_of(name: str, root_name: str = "") -> Place:
-    """`name` is relative to the input, whose own folder may be a run, an issue or one of Patchmill's stages."""
+def place_of(name: str, root_name: str = "", wrapped: bool = False) -> Place:
+    """`name` is relative to the input, whose own folder may be a run, an issue or one of Patchmill's stages.
+
+    In a `wrapped` zip, the first folder stands for the input itself.
+    """
     folder, _, base = name.rpartition("/")
-    place = _place_of_folder(folder, root_name)
+    place = _place_of_folder(folder, root_name, wrapped)
     if place.run is None and base.startswith("run-") and (log := _RUN_LOG.fullmatch(base)):
         return place._replace(run=log[1])
     return place
@@ -42,7 +45,7 @@ def stage_name(folder: str) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _place_of_folder(folder: str, root_name: str) -> Place:
+def _place_of_folder(folder: str, root_name: str, wrapped: bool) -> Place:
     inside = folder.split("/") if folder else []
     parts = [root_name, *inside]
     run, issue = None, None
@@ -59,4 +62,4 @@ def _place_of_folder(folder: str, root_name: str) -> Place:
     if run:
         return Place(None, run, issue)
     known = next((part for part in [*inside, root_name] if part in KNOWN_STAGES), None)
-    return Place(known or (stage_name(inside[0]) if inside else None), None, issue)
+    return Place(known or stage_name(next(iter(inside[wrapped:]), "")), None, issue)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from io import BytesIO
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -18,7 +19,8 @@ _OPENS_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{][\[{\s]*\Z")
 # What a terminal, a job log or an event stream puts before a record: a BOM, escapes, a timestamp, "data:".
 _FRAMING = re.compile(rb"(?:\xef\xbb\xbf|\x1b\[[0-9;?]*[A-Za-z]|\d{4}-\d\d-\d\dT[\d:.]+Z |data:|\s)*")
 _LOOKS_LIKE_JSON = re.compile(rb'(?:\[\s*)?\{\s*(?:"|\Z)')
-_SURROGATE = re.compile(r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})")
+# Sound escapes to step over, then a lone surrogate, then a run of bytes that may not be UTF-8.
+_SUSPECT = re.compile(rb"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|[\x80-\xff]+")
 
 _decode_shallow = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw] | str | float | bool | None).decode
 
@@ -40,6 +42,15 @@ class Probe:
             return msgspec.json.decode(self._fields[key]) if key in self._fields else None
         except JSON_FAULTS:
             return None
+
+    def inner(self, key: str) -> "Probe":
+        """The object under `key`, or an empty one. Unlike `get`, this does not copy a long text inside it."""
+        text = self._fields.get(key, b"{}")
+        try:
+            fields = _decode_shallow(text)
+        except JSON_FAULTS:
+            fields = None
+        return Probe(text, fields if isinstance(fields, dict) else {})
 
 
 def is_json_lines(file: LogFile) -> bool:
@@ -84,8 +95,13 @@ def looks_like_json(text: bytes) -> bool:
 
 def repair(text: bytes) -> bytes:
     """Drop the framing, and replace what agents really write but msgspec rejects: bad UTF-8 and lone surrogates."""
-    decoded = text[_framing_length(text) :].decode(errors="replace")
-    return _SURROGATE.sub(lambda match: "\ufffd" if match[1] else match[0], decoded).encode()
+    view, mended, done = memoryview(text), BytesIO(), _framing_length(text)  # A line may be too long to copy twice.
+    for match in _SUSPECT.finditer(text, done):
+        sound = "\ufffd" if match[1] else match[0].decode(errors="replace")
+        mended.writelines((view[done : match.start()], sound.encode()))
+        done = match.end()
+    mended.write(view[done:])
+    return mended.getvalue()
 
 
 def _framing_length(text: bytes) -> int:

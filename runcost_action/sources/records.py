@@ -1,5 +1,6 @@
 """Typed records from JSON text, and the one place that decides what counts as damage."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import cache
@@ -14,6 +15,7 @@ from runcost_action.sources.lines import JSON_FAULTS, Probe, is_json_lines, look
 Record = TypeVar("Record")
 
 NOT_JSON = "it is not valid JSON"
+_BLANK = re.compile(rb"[\s\xef\xbb\xbf]*")
 
 
 class Medium(Enum):
@@ -117,10 +119,12 @@ class Records(Generic[Record]):
         medium = self._dialect.medium
         if medium is Medium.PROGRESS or is_blank(text):
             return
-        if not looks_like_json(text) and (medium is Medium.STDOUT or not is_json_lines(self.file)):
+        if medium is Medium.SESSION_FILE:
+            self.damaged(NOT_JSON)
+        elif not looks_like_json(text) and (medium is Medium.STDOUT or not is_json_lines(self.file)):
             if self._hides_record(text):
                 self.damaged("a record is joined to other text")
-        elif medium is not Medium.SESSION_FILE and self.offset + len(text) >= self.file.size - len(b"\r\n"):
+        elif self.offset + len(text) >= self.file.size - len(b"\r\n"):
             self.flaws.cut_off = True
         else:
             self.damaged(NOT_JSON)
@@ -136,4 +140,4 @@ class Records(Generic[Record]):
 
 
 def is_blank(text: bytes) -> bool:
-    return not text.strip(b" \t\r\n\x0c\xef\xbb\xbf")
+    return _BLANK.fullmatch(text) is not None

@@ -8,7 +8,7 @@ from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.model import Context, Tokens
 from tests.agents import narrated
 from tests.agents.narrated import records, sample
-from tests.logs import cases, codes, expected, write_log
+from tests.logs import FIXTURES, cases, codes, expected, write_log
 
 CASES = [case for case in cases("acp") if case.startswith("acp")]
 LOWER_BOUNDS = ("acp-claude-killed", "acp-opencode-subagent")
@@ -342,3 +342,9 @@ def test_context_never_comes_from_token_totals(tmp_path):
     turns = [*turn(reading(1), output=2_000_000), *turn(reading(2), output=5_200_000)]
     report = report_of(tmp_path, *opening("hermes-agent"), *turns)
     assert (report.steps[0].context, codes(report)) == (Context(50, 1000), ["acp-unchecked-agent"])
+
+
+def test_a_models_missing_counts_are_damage(tmp_path):
+    text = (FIXTURES / "acp/acp-claude-subagent.jsonl").read_bytes().replace(b'"token_count"', b'"other"')
+    with pytest.raises(DamagedLogError, match="token count is missing"):
+        summarize(write_log(tmp_path / "acp.jsonl", text))

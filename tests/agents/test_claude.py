@@ -428,3 +428,21 @@ def test_a_resume_and_a_fork_tell_only_their_own_turns():
 
 def test_json_output_tells_its_answer():
     assert told(SAMPLES / "claude-json-1m") == [[("text", "Done.")]]
+
+
+@pytest.mark.parametrize("stage", ["build", "review"])
+def test_a_json_resume_or_fork_alone_says_that_it_may_include_earlier_spending(stage):
+    assert codes(summarize(SAMPLES / "claude-json-resume-fork" / stage)) == ["claude-possible-resume"]
+    assert codes(summarize(SAMPLES / "claude-json-resume-fork/plan")) == []
+
+
+def test_assistant_records_need_no_session_to_be_recognised(tmp_path):
+    records = [{"type": "assistant", "message": line("m", output=count)["message"]} for count in (2, 2, 300)]
+    assert total(write_log(tmp_path / "s.jsonl", *records)) == (10, 300, None)
+
+
+def test_a_resumed_result_with_no_usage_by_model_carries_over_only_its_cost(tmp_path):
+    write_log(tmp_path / "plan/out.jsonl", init(), result({}, turn=(30, 3), total_cost_usd=0.10))
+    write_log(tmp_path / "build/out.jsonl", init(), result({}, turn=(20, 2), total_cost_usd=0.25))
+    stages = {stage.stage: figures(stage) for stage in summarize(tmp_path).stages}
+    assert stages == {"plan": (30, 3, 0.10), "build": (20, 2, 0.15)}

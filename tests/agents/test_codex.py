@@ -322,3 +322,21 @@ def test_exec_output_tells_each_thing_once():
     (entries,) = told(SAMPLES / "codex-exec")
     assert entries[:2] == [("text", "Checking the repository."), ("/bin/bash -lc ls", "complete")]
     assert len(entries) == 8
+
+
+@pytest.mark.parametrize(
+    "headers", [[meta("t2", 5, parent_thread_id="t1")], [meta("t2", 5, session_id="t1")], [meta("t2", 5), meta()]]
+)
+def test_a_replay_counts_once_however_the_child_names_its_parent(tmp_path, headers):
+    write_log(tmp_path / "parent.jsonl", meta(), token_count(100, 100))
+    write_log(tmp_path / "child.jsonl", *headers, token_count(100, 100, 5), token_count(50, 150, 5))
+    assert summarize(tmp_path).prompt_tokens == 150
+
+
+def test_a_possible_fork_adds_nothing_to_the_lower_bound_of_the_cost(tmp_path):
+    write_log(tmp_path / "parent.jsonl", meta(), record("r1", 100))
+    alone = summarize(tmp_path, estimate_missing_cost=True)
+    write_log(tmp_path / "fork.jsonl", *run("t2", 150))
+    report = summarize(tmp_path, estimate_missing_cost=True)
+    assert (report.estimated_cost_usd, report.tokens_complete) == (alone.estimated_cost_usd, True)
+    assert "codex-possible-fork" in codes(report)

@@ -232,3 +232,21 @@ def test_calls_that_failed_or_never_ended(tmp_path):
         ToolCall("edit", "edit", "failed", None, "No such file."),
         ToolCall("read", "read", "interrupted"),
     ]
+
+
+def test_a_capture_of_a_run_that_is_left_out_is_left_out_too(tmp_path):
+    for number in (1, 2):
+        cost, session = {"amount": number, "currency": "USD"}, f"session-{number}"
+        finish = {
+            "_tag": "AgentStepFinished",
+            "stepId": "s",
+            "outcome": "completed",
+            "sessionId": session,
+            "cost": cost,
+        }
+        update = {"sessionUpdate": "usage_update", "used": 1, "size": 9, "cost": cost}
+        params = {"sessionId": session, "update": update}
+        write_log(tmp_path / f"{number}.ndjson", {"runId": f"run-{number}", "seq": 0, "ts": number, "payload": finish})
+        write_log(tmp_path / f"{number}.jsonl", {"method": "session/update", "params": params})
+    assert summarize(tmp_path).estimated_cost_usd == 2
+    assert summarize(tmp_path, agent_run="run-1").estimated_cost_usd == 1

@@ -206,3 +206,16 @@ def test_a_transcript_tells_each_thing_once(case):
 
 def test_json_output_tells_its_answer():
     assert told(SAMPLES / "gemini-json") == [[("text", "Done.")]]
+
+
+def test_statistics_alone_are_recognised(tmp_path):
+    document = {"stats": json.loads(output(1000, 100, thoughts=40))["stats"]}
+    assert tokens(summarize(write_log(tmp_path / "out.json", document))) == (1000, 140)
+
+
+@pytest.mark.parametrize(("prompt", "said"), [(600, True), (550, False)])
+def test_a_second_prompt_that_only_fits_in_a_runs_statistics_is_labelled(tmp_path, prompt, said):
+    write_log(tmp_path / "out.json", output(prompt))
+    write_log(tmp_path / "chat.jsonl", *TWO_TURNS)
+    report = summarize(tmp_path)
+    assert (report.prompt_tokens, "gemini-unmatched" in codes(report)) == (prompt, said)

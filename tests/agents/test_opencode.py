@@ -214,3 +214,16 @@ def test_an_export_is_told_in_place_of_the_output():
 
 def test_a_fork_tells_only_its_own_turn():
     assert [sum(kind == "prompt" for kind, _ in step) for step in told(SAMPLES / "opencode-export-fork")] == [2, 1]
+
+
+def test_a_fork_that_does_not_give_its_age_is_known_by_its_copies(tmp_path):
+    write_log(tmp_path / "b.json", export("ses_a", None, answer("msg_1", 10)))
+    write_log(tmp_path / "a.json", export("ses_b", None, answer("msg_2", 10), answer("msg_3", 30, 0.05)))
+    assert summarize(tmp_path).estimated_cost_usd == 0.25
+
+
+def test_a_message_with_usage_is_finished_until_another_step_starts(tmp_path):
+    message = answer("msg_1", 10)
+    del message["info"]["finish"]
+    assert summarize(write_log(tmp_path / "export.json", export("ses_a", 5, message))).complete
+    assert not summarize(write_log(tmp_path / "run.jsonl", step(), event("step_start"))).complete

@@ -189,3 +189,26 @@ def test_totals_do_not_depend_on_file_order_or_copying(tmp_path_factory, costs, 
     for number in range(3):
         write_log(scattered / f"{number}.jsonl", header(random.randrange(9)), *copies[number::3])
     assert summarize(scattered).stages == summarize(once).stages
+
+
+def test_a_session_with_some_ids_is_not_version_1(tmp_path):
+    with pytest.raises(DamagedLogError, match=r"line 2: .*no id"):
+        summarize(write_log(tmp_path / "s.jsonl", {"type": "session", "id": "s"}, answer(None), answer("b")))
+
+
+def test_a_model_that_is_no_text_is_unknown(tmp_path):
+    assert summarize(write_log(tmp_path / "s.jsonl", answer("a", model=5))).stages[0].models[0].model == "Unknown model"
+
+
+@pytest.mark.parametrize(
+    "record",
+    [{"type": "usage", "id": "a", "usage": usage()}, {"recordType": "message", "message": answer("a")["message"]}],
+)
+def test_a_bare_record_of_spending_is_recognised(tmp_path, record):
+    assert summarize(write_log(tmp_path / "s.jsonl", record)).estimated_cost_usd == 0.5
+
+
+def test_the_time_between_unrelated_sessions_is_no_part_of_the_duration(tmp_path):
+    for start, end in [(0, 10), (5, 20), (3000, 3001)]:
+        write_log(tmp_path / f"{start}.jsonl", header(start), answer(f"a{start}", end))
+    assert summarize(tmp_path).duration_ms == 21_000

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import stat
+import tracemalloc
 import zipfile
 
 import pytest
@@ -156,3 +157,23 @@ def test_the_same_logs_given_twice_count_once(tmp_path):
     sample = FIXTURES / "pi/subagent-fork.latest"
     twice = summarize(sample, shutil.copytree(sample, tmp_path / "copy"))
     assert (twice.stages, twice.steps) == (summarize(sample).stages, summarize(sample).steps)
+
+
+@pytest.mark.parametrize(("name", "content"), [("s.log", SESSION + b"half a line\n"), ("s.jsonl", b"Error: no key\n")])
+def test_plain_text_is_damage_where_nothing_shows_captured_stdout(tmp_path, name, content):
+    with pytest.raises(DamagedLogError, match="not valid JSON"):
+        summarize(write_log(tmp_path / name, content))
+
+
+@pytest.mark.parametrize("flaw", [b"", rb"\ud83d", b"\xff"])
+def test_a_long_line_is_not_copied_many_times(tmp_path, flaw):
+    size, record = 2**22, answer("a")
+    record["message"]["content"] = "TEXT"
+    text = json.dumps(record).encode().replace(b"TEXT", b"x" * size + "\N{ROCKET}".encode() + flaw)
+    log = write_log(tmp_path / "s.jsonl", b"\xef\xbb\xbf" + text + b"\r\n")
+    tracemalloc.start()
+    try:
+        assert summarize(log).estimated_cost_usd == 0.5
+        assert tracemalloc.get_traced_memory()[1] < 3.8 * size
+    finally:
+        tracemalloc.stop()

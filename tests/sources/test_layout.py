@@ -6,7 +6,7 @@ from runcost_action.sources.files import Source
 from runcost_action.sources.layout import place_of
 from runcost_action.stages import stage_label
 from runcost_action.summary import count, read_sources
-from tests.logs import answer, write_log
+from tests.logs import answer, write_log, zip_of
 
 RUN = "run-2027-01-02T08-45-41-486Z"
 
@@ -55,3 +55,10 @@ def test_logs_with_no_stage_take_their_artifacts_name_only_among_several(tmp_pat
         return [stage.stage for stage in report.stages]
 
     assert (stages(sources), stages(sources[:1])) == (["logs-a", "logs-b"], ["Agent run"])
+
+
+@pytest.mark.parametrize(("name", "stages"), [("logs.zip", ["build", "plan"]), ("upload.zip", ["logs"])])
+def test_a_zip_of_the_folder_it_is_named_after_reads_as_that_folder(tmp_path, name, stages):
+    for stage in ("plan", "build"):
+        write_log(tmp_path / "in/logs" / stage / "s.jsonl", answer(stage))
+    assert [stage.stage for stage in summarize(zip_of(tmp_path / "in", tmp_path / name)).stages] == stages

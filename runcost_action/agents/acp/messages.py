@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
-from msgspec import UNSET, Raw, Struct, UnsetType, field, json
+from msgspec import UNSET, Raw, Struct, UnsetType, field
 
-from runcost_action.agents.counts import Counts
-from runcost_action.model import Cost, Count
-from runcost_action.sources.lines import JSON_FAULTS, Probe, objects_in
+from runcost_action.agents.counts import Count, Counts, RecordedCost
+from runcost_action.sources.lines import JSON_FAULTS, Probe
 from runcost_action.sources.records import decoder
 
 RequestId = int | str | None
@@ -94,7 +93,7 @@ class Update(Reported):
     raw_input: Raw = Raw(b"null")
     used: Count | UnsetType | None = UNSET
     size: Count | UnsetType | None = UNSET
-    cost: Cost | None = None
+    cost: RecordedCost | None = None
     cumulative_usage: TokenCounts | None = None
     model: str | None = None
     state: str | _ChildState | None = None
@@ -155,13 +154,12 @@ def mentions_usage(text: bytes | Raw) -> bool:
 def recognises(record: Probe) -> bool:
     if "method" in record or "_direction" in record:
         method = record.get("method")
-        params = record.get("params") if isinstance(method, str) and method in _SESSION_METHODS else None
-        return isinstance(params, dict) and "sessionId" in params
+        return isinstance(method, str) and method in _SESSION_METHODS and "sessionId" in record.inner("params")
     if "jsonrpc" in record:  # MCP's sampling results have a stop reason too, beside a role.
-        result = record.get("result")
-        return isinstance(result, dict) and result.get("stopReason") in _STOP_REASONS and "role" not in result
-    if "direction" in record and isinstance(inner := record.get("message"), dict):
-        return any(map(recognises, objects_in(json.encode(inner))))
+        result = record.inner("result")
+        return result.get("stopReason") in _STOP_REASONS and "role" not in result
+    if "direction" in record and "message" in record:
+        return recognises(record.inner("message"))
     if "history" in record:
         return bool(record.get("exported_by") == "acpx")
     return bool(record.get("schema") == "acpx.session.journal.v1")

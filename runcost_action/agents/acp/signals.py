@@ -184,10 +184,10 @@ class _Scanner:
 
     def _ending(self, end: Reported) -> Ending:
         tokens = end.usage.disjoint() if end.usage else None
-        if end.usage and tokens is None:
-            self._records.damaged("a token count is missing or null")
         by_model = (end.meta and end.meta.quota and end.meta.quota.model_usage) or []
         parts = [counts for entry in by_model if (counts := entry.token_count.disjoint()) is not None]
+        if (end.usage and tokens is None) or len(parts) < len(by_model):
+            self._records.damaged("a token count is missing or null")
         if parts and len(parts) == len(by_model):
             models = tuple(entry.model or "" for entry in by_model)
             return Ending(end.stop_reason, sum(parts, Counts()), models, self._records.offset)

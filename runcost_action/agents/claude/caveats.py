@@ -42,6 +42,11 @@ FORKED = Caveat(
     "claude-forked",
     "A Claude Code fork's recorded cost includes the session it came from. Upload that one's logs to tell them apart.",
 )
+MAY_BE_RESUMED = Caveat(
+    "claude-possible-resume",
+    "A Claude Code result totals more than its own turn. If it was resumed or forked, that includes earlier spending. "
+    "Use `--output-format stream-json` to rule that out.",
+)
 
 
 def caveats_of(launch: Launch, *, is_unfinished: bool, logged_agents: Container[str]) -> list[Caveat]:
@@ -51,6 +56,7 @@ def caveats_of(launch: Launch, *, is_unfinished: bool, logged_agents: Container[
             SUBAGENT_RUNNING: launch.subagent_running,
             GUESSED: any(total.guessed for total in launch.totals),
             MAIN_LOOP_ONLY: launch.main_loop_only,
+            MAY_BE_RESUMED: _has_unexplained_total(launch),
         }
     elif launch.is_output:
         crashed = not launch.totals or launch.totals[-1].crashed
@@ -65,6 +71,14 @@ def caveats_of(launch: Launch, *, is_unfinished: bool, logged_agents: Container[
             KILLED: is_unfinished,
         }
     return [caveat for caveat, holds in applies.items() if holds]
+
+
+def _has_unexplained_total(launch: Launch) -> bool:
+    """Whether a count that may have carried over exceeds the launch's own turns, and no log shows why."""
+    if launch.base is not None or launch.has_state or launch.main_loop is None or not launch.counts_on:
+        return False
+    delegated = any(total.has_subagents for total in launch.totals) or any(r.agent for r in launch.responses)
+    return not delegated and not launch.main_loop.covers(launch.spent)
 
 
 def has_placeholders(responses: list[Response]) -> bool:

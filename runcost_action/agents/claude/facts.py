@@ -70,6 +70,7 @@ class Total(Struct, frozen=True, array_like=True, gc=False):
     windows: dict[str, int] = {}
     outcome: Outcome | None = None
     duration_ms: int | None = None
+    has_subagents: bool = False
     subagent_running: bool = False
     crashed: bool = False
 

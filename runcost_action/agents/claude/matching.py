@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 
 from runcost_action.agents.claude.facts import ByModel, Response, covers, signature, tokens_of
 from runcost_action.agents.claude.launches import Launch
+from runcost_action.agents.counts import Counts
 
 # A total continues one of the few just below it. Looking no further keeps a long history linear.
 _LOOK_BACK = 16
@@ -139,12 +140,22 @@ def _pool(results: list[Launch], unrecorded: list[Launch]) -> None:
 
 def _find_bases(launches: list[Launch]) -> None:
     below: dict[Hashable, list[Launch]] = defaultdict(list)
-    for launch in sorted(launches, key=_size):
+    for launch in sorted(launches, key=_reached):
         if launch.base is None and launch.carries_over is not False:
-            launch.base = _base_of(launch, below)
+            launch.base = (_cost_before if launch.main_loop_only else _base_of)(launch, below)
         model, counts = max(launch.total.items(), key=lambda item: item[1].tokens)
         for mark in (signature(launch.spent), (model, signature(counts)), launch.session, *_families(launch)):
             below[mark].append(launch)
+
+
+def _reached(launch: Launch) -> tuple[int, float]:
+    return 0 if launch.main_loop_only else _size(launch), launch.spent.cost or 0
+
+
+def _cost_before(launch: Launch, below: dict[Hashable, list[Launch]]) -> ByModel | None:
+    """In a result with no usage by model, the tokens are its own and only the cost is a running total."""
+    earlier = below.get(launch.session)
+    return dict.fromkeys(launch.total, Counts(cost=earlier[-1].spent.cost)) if earlier and launch.counts_on else None
 
 
 def _base_of(launch: Launch, below: dict[Hashable, list[Launch]]) -> ByModel | None:

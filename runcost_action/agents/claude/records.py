@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from runcost_action.agents.counts import Count
-from runcost_action.model import Amount
+from runcost_action.agents.counts import Amount, Count
 from runcost_action.sources.lines import Probe
 
+_TRANSCRIPT_KEYS = ("parentUuid", "requestId", "isSidechain", "costUSD")
 _TRANSCRIPT_NOTES = ("cost-state", "queue-operation", "api-request-route")
 
 
@@ -130,23 +130,18 @@ def is_output(record: Probe) -> bool:
     kind = record.get("type")
     if kind == "result":
         return "total_cost_usd" in record or "modelUsage" in record or ("num_turns" in record and "subtype" in record)
-    if "session_id" not in record:
-        return False
     if kind == "system":
-        return record.get("subtype") == "init" and ("claude_code_version" in record or "tools" in record)
-    return kind == "assistant" and "sessionId" not in record and _has_api_message(record, "usage")
+        is_init = "session_id" in record and record.get("subtype") == "init"
+        return is_init and ("claude_code_version" in record or "tools" in record)
+    return kind == "assistant" and not is_transcript(record) and "usage" in record.inner("message")
 
 
 def is_transcript(record: Probe) -> bool:
-    if "sessionId" not in record and "parentUuid" not in record and "requestId" not in record:
+    if "sessionId" not in record and ("session_id" in record or not any(key in record for key in _TRANSCRIPT_KEYS)):
         return False
-    kind = record.get("type")
-    return kind in _TRANSCRIPT_NOTES or (kind in ("user", "assistant") and _has_api_message(record, "content", "usage"))
+    kind, message = record.get("type"), record.inner("message")
+    return kind in _TRANSCRIPT_NOTES or (kind in ("user", "assistant") and ("content" in message or "usage" in message))
 
 
 def may_hold_usage(record: Probe) -> bool:
     return record.get("type") in ("assistant", "result", "cost-state", "stream_event")
-
-
-def _has_api_message(record: Probe, *fields: str) -> bool:
-    return isinstance(message := record.get("message"), dict) and any(name in message for name in fields)

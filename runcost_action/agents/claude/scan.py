@@ -201,6 +201,7 @@ def _result(records: Records[Event], event: Event) -> Total | None:
         windows={_model(name): spent.context_window for name, spent in by_model.items() if spent.context_window},
         outcome=_outcome(event),
         duration_ms=None if event.duration_ms is None else max(round(event.duration_ms), 0),
+        has_subagents=event.subagent_stats is not None and event.subagent_stats.spawned > 0,
         subagent_running=event.subagent_stats is not None and event.subagent_stats.running > 0,
         crashed=event.subtype == "error_during_execution",
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Struct
 
@@ -63,6 +64,7 @@ class _Item(Struct, gc=False):
 
 class _Payload(Struct, gc=False):
     type: str | None = None
+    id: Any = None
     name: str | None = None
     model: str | None = None
     turn_id: str | None = None
@@ -95,6 +97,7 @@ class Header(Struct, tag=True, array_like=True, gc=False):
     started: int | None = None
     parent: str | None = None  # The thread whose subagent this is.
     forked_from: str | None = None
+    ancestor: str | None = None  # The nearest thread whose history this one may replay.
 
 
 class Turn(Struct, tag=True, array_like=True, gc=False):
@@ -138,7 +141,7 @@ def turn_name(turn_id: str | None, timestamp: str | None) -> str:
 
 def scan_rollout(records: Records[RolloutLine]) -> list[Header | Turn]:
     reader = _RolloutReader(records)
-    timestamp = None
+    timestamp = described = None
     for line in records:
         kind, payload = line.type, line.payload
         if kind == "response_item":
@@ -161,10 +164,12 @@ def scan_rollout(records: Records[RolloutLine]) -> list[Header | Turn]:
         elif kind == "turn_context":
             reader.change_settings(payload.model, None)
         else:
+            if kind == "session_meta" and isinstance(payload.id, str):
+                described = payload.id
             continue
         timestamp = line.timestamp
     reader.start(Turn(), timestamp)
-    return [_header(records), *reader.turns] if reader.is_first else [*reader.turns]
+    return [_header(records, described), *reader.turns] if reader.is_first else [*reader.turns]
 
 
 class _RolloutReader:
@@ -223,7 +228,7 @@ class _RolloutReader:
             self.turn.children.append(payload.agent_thread_id)
 
 
-def _header(records: Records[RolloutLine]) -> Header:
+def _header(records: Records[RolloutLine], last_described: str | None) -> Header:
     """The first `session_meta` names the thread. A later one is a copy of the parent's."""
     opening = records.opening
     payload = opening.get("payload") if opening.get("type") == "session_meta" else None
@@ -231,7 +236,9 @@ def _header(records: Records[RolloutLine]) -> Header:
     thread = _text(payload, "id") or (named[0] if named else records.file.name)
     started = epoch_ms(_text(payload, "timestamp") or opening.get("timestamp"))
     spawner = _text(payload, "source", "subagent", "thread_spawn", "parent_thread_id")
-    return Header(thread, started, _text(payload, "parent_thread_id") or spawner, _text(payload, "forked_from_id"))
+    parent, forked_from = _text(payload, "parent_thread_id") or spawner, _text(payload, "forked_from_id")
+    links = forked_from, parent, last_described, _text(payload, "session_id")
+    return Header(thread, started, parent, forked_from, next((link for link in links if link and link != thread), None))
 
 
 def _text(value: object, *path: str) -> str | None:

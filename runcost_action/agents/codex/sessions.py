@@ -175,10 +175,15 @@ def _smallest_totals(threads: dict[str, Thread]) -> list[tuple[int, str]]:
     """The two threads with the least that a fork could have started from."""
     smallest = []
     for name, thread in threads.items():
-        totals = [run.facts.total for run in thread.runs] + [t.total for _, turns in thread.rollouts for t in turns]
+        turns = (turn for _, turns in thread.rollouts for turn in turns)
+        totals = [run.facts.total for run in thread.runs] + [turn.total or _spent_in(turn) for turn in turns]
         if not thread.header.parent and (sizes := [total.tokens for total in totals if total]):
             smallest.append((min(sizes), name))
     return sorted(smallest)[:2]
+
+
+def _spent_in(turn: Turn) -> Counts:
+    return sum(map(Counts.of, turn.usage), Counts())
 
 
 def _distinct(runs: list[Run]) -> list[Run]:
@@ -194,7 +199,7 @@ def _with_totals(spans: list[_Span]) -> list[_Span]:
     result: list[_Span] = []
     for span in spans:
         turn = span.turn
-        spent = sum(map(Counts.of, turn.usage), Counts())
+        spent = _spent_in(turn)
         before = result[-1].total if result and result[-1].log is span.log else Counts()
         total = turn.total or before + spent
         if turn.id is None:

@@ -36,10 +36,10 @@ def gather(logs: list[Log[Any]]) -> dict[str, Thread]:
     for log in sorted(rollouts, key=lambda log: (log.facts[0].started or 0, log.file.size, log.order(None))):
         header = log.facts[0]
         threads.setdefault(header.thread, Thread(header)).rollouts.append((log, _whole_turns(log.facts[1:])))
-    forked = {thread.header.forked_from for thread in threads.values()}
+    forked = {thread.header.ancestor for thread in threads.values()}
     histories = {name: _history(thread) for name, thread in threads.items() if name in forked}
     for thread in threads.values():
-        history = histories.get(thread.header.forked_from or "")
+        history = histories.get(thread.header.ancestor or "")
         thread.rollouts = [(log, _own_turns(thread, turns, history)) for log, turns in thread.rollouts]
 
     without_rollout: dict[str, Thread] = {}
@@ -94,7 +94,7 @@ def _own_turns(thread: Thread, turns: list[Turn], history: set[str | None] | Non
     for turn in turns:
         is_replay = turn.id in replayed or (header.forked_from and _predates(turn.id, header.thread))
         # Without turn ids a replay cannot always be told, so forks of one parent share their keys.
-        owner = header.thread if turn.id else header.forked_from or header.thread
+        owner = header.thread if turn.id else header.ancestor or header.thread
         for event in _unrecorded(turn):
             if not (is_replay or event.key in seen or event.key in replayed):
                 turn.usage.append(replace(event, key=f"{owner} {event.key}"))

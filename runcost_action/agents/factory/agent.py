@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from runcost_action.agents.acp import quirks
 from runcost_action.agents.base import Agent, BinaryFormat, Format, Log, Narrator
-from runcost_action.agents.counts import SEVERAL_RESPONSES
+from runcost_action.agents.counts import SEVERAL_RESPONSES, covered
 from runcost_action.agents.factory import events
 from runcost_action.agents.factory import store as factory_store
 from runcost_action.model import USD, Context, Outcome, Tokens
@@ -172,7 +172,7 @@ def _session(run_id: str, step_id: str, step: _Step) -> Session:
         started=step.started,
         duration_ms=_whole(finish.duration_ms) if finish else None,
         tool_calls=tool_calls,
-        chunks=(finish and finish.chunk_count) or _covered([span for part in chunks for span in part.spans]),
+        chunks=(finish and finish.chunk_count) or covered((a, b + 1) for part in chunks for a, b in part.spans),
         caveats=tuple(caveats),
         transcripts=((step.file, f"{run_id} {step_id}"),),
     )
@@ -198,15 +198,6 @@ def _final_turn(tokens: Tokens | None) -> Context | None:
     if tokens is None:
         return None
     return Context(tokens.input + tokens.cache_read + tokens.output - (tokens.reasoning or 0), final_turn=True)
-
-
-def _covered(spans: list[list[int]]) -> int:
-    """How many numbers lie in spans that may overlap."""
-    count, reached = 0, -1
-    for first, last in sorted(spans):
-        count += max(last - max(first - 1, reached), 0)
-        reached = max(reached, last)
-    return count
 
 
 def _whole(milliseconds: float | None) -> int | None:

@@ -6,7 +6,8 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Raw, Struct, ValidationError
 
 from runcost_action.agents.acp.quirks import SUBAGENT_ARGUMENT
-from runcost_action.model import Context, Cost, Count
+from runcost_action.agents.counts import Count, RecordedCost
+from runcost_action.model import Context, Cost
 from runcost_action.sources.lines import Probe, repair
 from runcost_action.sources.records import Records, decoder
 
@@ -70,7 +71,7 @@ class AgentStepFinished(_Payload):
     session_id: str | None = None
     usage: StepCounts | None = None
     context: Context | None = None
-    cost: Cost | None = None
+    cost: RecordedCost | None = None
 
 
 class AgentChunk(_Payload):
@@ -121,7 +122,7 @@ class _Chunk(Struct, gc=False):
 class _Value(Struct, rename="camel", gc=False):
     session_id: str | None = None
     context: Context | None = None
-    cost: Cost | None = None
+    cost: RecordedCost | None = None
 
 
 class Kept(Struct, tag=True, array_like=True, gc=False):
@@ -157,8 +158,7 @@ def may_hold_usage(record: Probe) -> bool:
 
 
 def _tag(record: Probe) -> str | None:
-    payload = record.get("payload")
-    return tag if isinstance(payload, dict) and isinstance(tag := payload.get("_tag"), str) else None
+    return tag if isinstance(tag := record.inner("payload").get("_tag"), str) else None
 
 
 def scan(records: Records[Event[Milestone | AgentChunk]]) -> Iterator[Fact]:

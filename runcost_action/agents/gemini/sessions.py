@@ -160,12 +160,11 @@ def _steps_of_run(output: _Output) -> Iterator[Session]:
         tool_calls=None if subagents else run.tool_calls,
         transcripts=((log.file, str(output.number)),),
     )
-    in_chat = spent_in([response for response in output.responses if not response.subagent]).tokens
     applies = {
         NO_USAGE: run.stats is None and not output.responses,
         KILLED: run.outcome == "unfinished" and bool(output.responses),
         CHATS_ONLY: run.stats is None and run.outcome != "unfinished" and bool(output.responses),
-        UNMATCHED: bool(in_chat) and run.main_tokens not in (None, in_chat),
+        UNMATCHED: _is_doubtful_match(output),
         NO_MODEL: any(usage.model is None for usage in rest),
     }
     yield replace(
@@ -177,6 +176,16 @@ def _steps_of_run(output: _Output) -> Iterator[Session]:
         caveats=tuple(caveat for caveat, holds in applies.items() if holds),
     )
     yield from subagents
+
+
+def _is_doubtful_match(output: _Output) -> bool:
+    run, own = output.run, [response for response in output.responses if not response.subagent]
+    if run.main_tokens is not None:
+        return spent_in(own).tokens not in (0, run.main_tokens)
+    # A run has one prompt. A second one that only fitted by size may be another run's, unless the sum is exact.
+    by_size = run.stats is not None and not run.started
+    several = by_size and len({response.prompt for response in own}) > 1
+    return several and spent_in(output.responses).tokens != output.total.tokens
 
 
 def _beyond_chats(output: _Output, responses: list[Response]) -> list[Usage] | None:

@@ -5,8 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from runcost_action.agents.counts import Count, Counts
-from runcost_action.model import Amount
+from runcost_action.agents.counts import Amount, Count, Counts
 from runcost_action.sources.lines import JSON_FAULTS, Probe
 from runcost_action.sources.records import Records, decoder
 
@@ -182,7 +181,7 @@ def _exported(records: Records[Export], text: Raw) -> Message | None:
     if info.error:
         message.finish = "aborted" if info.error.name == "MessageAbortedError" else "error"
     else:
-        message.finish = info.finish or message.finish or ("stop" if info.time.completed else None)
+        message.finish = info.finish or message.finish or ("stop" if info.time.completed or counts else None)
     return message
 
 
@@ -191,6 +190,8 @@ def _add_part(records: Records[Any], message: Message, part: _Part, kind: str | 
         if (counts := _counts(records, part.tokens, part.cost)) is not None:
             message.steps[part.id or ""] = counts
             message.finish = part.reason or "stop"
+    elif kind == "step-start":
+        message.finish = None
     elif part.call_id:
         message.tools.append(part.call_id)
         if part.tool == "task" and part.state:

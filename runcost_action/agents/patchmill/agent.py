@@ -27,7 +27,8 @@ class State(Struct, tag="state", tag_field="fact"):
     """An issue's state file, which describes the last run to touch the issue."""
 
     result: Result
-    updated: str | None  # Patchmill stamps it with the run's start, which is also the run's id.
+    updated: str | None
+    names_run: bool  # `updated` is the run's start, which is also its id. Not so in a state with phases.
     report: bytes | None
 
 
@@ -90,9 +91,7 @@ def _scan_state(records: Records[_StateFile]) -> Iterator[State]:
         status = work.implementation_status or (state.status if state.status == "blocked" else None)
         report = bytes(work.run_cost_report)
         result = Result(status, state.issue_number, url, work.branch or state.branch)
-        yield State(
-            result, None if state.phases else state.updated_at, report if report not in (b"", b"null") else None
-        )
+        yield State(result, state.updated_at, not state.phases, report if report not in (b"", b"null") else None)
 
 
 def _scan_later_result(records: Records[_LaterResult]) -> Iterator[Result]:

@@ -24,14 +24,13 @@ _LATER_ID = re.compile(r"(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-")
 
 
 def describe_runs(source: int, places: list[Place], records: list[tuple[Place, Fact]]) -> list[RunInfo]:
-    runs: dict[str, RunInfo] = {}
+    runs: dict[str, RunInfo] = {}  # By id. A run with none is known by its issue.
 
-    def note(run_id: str, result: Result, **more: Any) -> None:
-        run = runs.get(run_id) or RunInfo(
-            id=run_id, source=source, started=_started(run_id), by_issue=True, has_logs=False
-        )
+    def note(run_id: str, result: Result, updated: str | None = None, **more: Any) -> None:
+        key, started = run_id or f"#{result.issue_number}", _started(run_id) or epoch_ms(updated) or 0
+        run = runs.get(key) or RunInfo(id=run_id, source=source, started=started, by_issue=True, has_logs=False)
         status = run.status or result.status
-        runs[run_id] = replace(
+        runs[key] = replace(
             run,
             issue=run.issue or result.issue_number,
             pr_url=run.pr_url or result.pr_url,
@@ -51,22 +50,27 @@ def describe_runs(source: int, places: list[Place], records: list[tuple[Place, F
             note(place.run or fact.run_id or (named[1] if named else _newest(runs, fact) or ""), fact)
     for _, fact in records:
         if isinstance(fact, State):
-            note(_run_of_state(runs, fact), fact.result, saved_report=fact.report)
+            note(_run_of_state(runs, fact), fact.result, fact.updated, saved_report=fact.report)
     return list(runs.values())
 
 
 def _run_of_state(runs: dict[str, RunInfo], state: State) -> str:
-    updated = epoch_ms(state.updated)
+    updated = epoch_ms(state.updated) if state.names_run else None
     latest = _newest(runs, state.result, before=updated)
     if latest is not None and (updated is None or (runs[latest].pr_url and runs[latest].pr_url == state.result.pr_url)):
         return latest
-    return "run-" + re.sub("[:.]", "-", state.updated) if state.updated and updated else ""
+    named = "run-" + re.sub("[:.]", "-", state.updated) if state.updated and updated else ""
+    return named if named not in runs or _is_of_issue(runs[named], state.result) else ""
 
 
 def _newest(runs: dict[str, RunInfo], result: Result, before: int | None = None) -> str | None:
-    of_issue = [run for run in runs.values() if run.issue in (result.issue_number, None) or not result.issue_number]
-    earlier = [(run.started, run.id) for run in of_issue if before is None or run.started <= before]
+    of_issue = [(key, run) for key, run in runs.items() if _is_of_issue(run, result)]
+    earlier = [(run.started, key) for key, run in of_issue if before is None or run.started <= before]
     return max(earlier)[1] if earlier else None
+
+
+def _is_of_issue(run: RunInfo, result: Result) -> bool:
+    return run.issue in (result.issue_number, None) or not result.issue_number
 
 
 def _started(run_id: str) -> int:

@@ -1,19 +1,21 @@
 """From Pi's entries to batches: the pass over the bytes."""
 
 import re
+from typing import Any
 from zlib import crc32
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.model import Amount, Count
+from runcost_action.agents.counts import LARGEST_FIGURE, Amount, Count
 from runcost_action.sessions import Usage, epoch_ms
 from runcost_action.sources.lines import JSON_FAULTS, Probe
 from runcost_action.sources.records import Records
 
 AS_BEFORE = -1  # A context that is whatever the lines before these left.
 
+_NO_ID = "an entry with usage has no id"
 _SUMMARIES = ("compaction", "branch_summary")
 _ROLL_UP_TOOLS = ("subagent", "bg_wait", "subagent_wait")
 _SUBAGENT_NAME = re.compile(r"subagent-(\w{1,40}(?:-\w{1,40}){0,4}?)-[0-9a-f]{8}(?:-[-0-9a-f]+)?")
@@ -35,11 +37,11 @@ class _Counts(Struct, rename="camel", kw_only=True, gc=False):
 
 class _Message(Struct, rename="camel", gc=False):
     role: str
-    model: str | None = None
+    model: Any = None
     usage: _Counts | None = None
     stop_reason: str | None = None
     tool_name: str | None = None
-    timestamp: int | str | None = None
+    timestamp: int | float | str | None = None
 
 
 class Entry(Struct, rename="camel", gc=False):
@@ -76,20 +78,19 @@ class Batch(Struct, array_like=True, gc=False):
 
 def recognises(record: Probe) -> bool:
     if "recordType" in record:
-        return "runId" in record and "sourceEventType" in record
+        return ("runId" in record and "sourceEventType" in record) or "usage" in record.inner("message")
     kind = record.get("type")
     if kind == "session":
-        return "cwd" in record or "timestamp" in record or "version" in record
+        return any(key in record for key in ("id", "cwd", "timestamp", "version"))
     if kind == "message":
-        return isinstance(message := record.get("message"), dict) and "role" in message
-    return kind in _SUMMARIES and "usage" in record
+        return "role" in record.inner("message")
+    return (kind in _SUMMARIES and "usage" in record) or (kind == "usage" and "cacheRead" in record.inner("usage"))
 
 
 def may_hold_usage(record: Probe) -> bool:
     if record.get("type") not in ("message", "message_end") and "recordType" not in record:
         return record.get("type") in (*_SUMMARIES, "usage") and record.get("kind") != "subagent"
-    if not isinstance(message := record.get("message"), dict):
-        return True
+    message = record.inner("message")
     return message.get("role") in ("assistant", None) or (
         "usage" in message and message.get("toolName") not in _ROLL_UP_TOOLS
     )
@@ -112,7 +113,7 @@ def salvage(record: Probe) -> Entry | None:
 
 
 def _readable(figure: object) -> float:
-    return figure if isinstance(figure, int | float) and 0 < figure < 2**53 and figure is not True else 0
+    return figure if isinstance(figure, int | float) and 0 < figure <= LARGEST_FIGURE and figure is not True else 0
 
 
 def scan(records: Records[Entry]) -> list[Batch]:
@@ -147,6 +148,8 @@ def scan(records: Records[Entry]) -> list[Batch]:
             if message.usage is not None:
                 reader.add_tool_usage(entry, message, inherited)
         context_after[entry.id] = context
+    if reader.without_id is not None and context_after.keys() - {None, batch.id}:
+        records.flaws.add(reader.without_id, _NO_ID)  # A version 1 session has no ids at all.
     batch.context, batch.tool_calls, batch.ended = context, tool_calls, epoch_ms(entry.timestamp)
     return [batch]
 
@@ -160,6 +163,7 @@ class _Reader:
         self.batch = Batch(str(header.get("id")), epoch_ms(header.get("timestamp"))) if is_header else Batch()
         self.forked_at = self.batch.started if header.get("parentSession") else None
         self._version_1 = is_header and "version" not in header
+        self.without_id: int | None = None  # Where such an entry is, under a version 1 header.
 
     def add_tool_usage(self, entry: Entry, message: _Message, inherited: bool) -> None:
         if message.tool_name in _ROLL_UP_TOOLS:
@@ -190,7 +194,7 @@ class _Reader:
             batch.stop_reason = message.stop_reason
 
     def spend(
-        self, entry: Entry, counts: _Counts | None, model: str | None, at: int | str | None, inherited: bool
+        self, entry: Entry, counts: _Counts | None, model: str | None, at: object, inherited: bool
     ) -> Usage | None:
         if counts is None or type(price := counts.cost) is not _Price:
             self._records.damaged("its usage or cost is missing")
@@ -209,12 +213,14 @@ class _Reader:
             counts.reasoning,
         )
         if not entry.id:
-            if not (self._version_1 or inherited):  # Forking a version 1 session copies entries that have no id.
-                self._records.damaged("an entry with usage has no id")
+            if self._version_1:
+                self.without_id = self.without_id or usage.offset
+            elif not inherited:  # Forking a version 1 session copies entries that have no id.
+                self._records.damaged(_NO_ID)
             usage = replace(usage, key=f"{entry.timestamp} {at} {usage.figures}")
         (self.batch.inherited if inherited else self.batch.own).append(usage)
         return usage
 
 
-def _trimmed(model: str | None) -> str | None:
-    return (model or "").strip() or None
+def _trimmed(model: object) -> str | None:
+    return model.strip() or None if isinstance(model, str) else None
