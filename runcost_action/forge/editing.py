@@ -31,13 +31,13 @@ def edit_description(
         nonlocal writes
         pull = forge.pull_request(reference.number)
         _check_server(reference, pull, config)
-        body = edit(pull.body or "")
+        url, body = pull.html_url or reference.url, edit(pull.body or "")
         if body == (pull.body or ""):
-            return Edited(pull.html_url, changed=writes > 0)  # a write can land although its reply is lost
+            return Edited(url, changed=writes > 0)  # a write can land although its reply is lost
         if not dry_run:
             writes += 1
             _write(forge, pull, body)
-        return Edited(pull.html_url, changed=True)
+        return Edited(url, changed=True)
 
     edited = forge.retry(attempt)
     if recheck and writes:
@@ -53,10 +53,10 @@ def edit_description(
 
 def _check_server(reference: Reference, pull: PullRequest, config: ForgeConfig) -> None:
     asked, public = pull_request_address(reference.url), pull_request_address(pull.html_url)
-    if asked and public and not (asked.is_on(config.server_url) or asked.is_on(public.server)):
+    server = public.server if public else config.server_url
+    if asked and not (asked.is_on(config.server_url) or asked.is_on(server)):
         raise ForgeError(
-            f"{reference.url} is not on this forge, where that pull request is {pull.html_url}.",
-            "Set `pr` to a pull request of this forge.",
+            f"{reference.url} is not on this forge, which is {server}.", "Set `pr` to a pull request of this forge."
         )
 
 

@@ -16,7 +16,9 @@ def event_pull_request(forge: Forge, config: ForgeConfig) -> Reference | None:
     # The event's own list of pull requests is empty for forks.
     head = run.head_repository.full_name if run.head_repository else ""
     pulls = forge.retry(lambda: forge.open_pull_requests(head.partition("/")[0], run.head_branch or ""))
-    matches = [pull for pull in pulls if pull.head.sha == run.head_sha and (not head or pull.head.is_in(head))]
+    matches = [pull for pull in pulls if pull.head.sha == run.head_sha]
+    if head:  # anyone can push that commit to a fork
+        matches = [pull for pull in matches if pull.head.repo is None or pull.head.is_in(head)]
     return _only(matches, f"commit {run.head_sha[:10]}", config)
 
 
@@ -27,14 +29,15 @@ def branch_pull_request(forge: Forge, config: ForgeConfig, agent_branch: str | N
     if not branch or (not agent_branch and branch == config.event.default_branch):
         return None
     pulls = forge.retry(lambda: forge.open_pull_requests(config.repository.partition("/")[0], branch))
-    matches = [pull for pull in pulls if pull.head.ref == branch and _is_own(pull)]
+    matches = [pull for pull in pulls if pull.head.ref == branch and _is_own(pull, config)]
     if not agent_branch:  # not every event names the default branch
         matches = [pull for pull in matches if pull.head.repo and pull.head.repo.default_branch != branch]
     return _only(matches, f"the branch {branch}", config)
 
 
-def _is_own(pull: PullRequest) -> bool:
-    return pull.base.repo is not None and pull.head.is_in(pull.base.repo.full_name)
+def _is_own(pull: PullRequest, config: ForgeConfig) -> bool:
+    """The base has the repository's present name, which a rename changes."""
+    return pull.head.is_in(pull.base.repo.full_name if pull.base.repo else config.repository)
 
 
 def _only(pulls: list[PullRequest], head: str, config: ForgeConfig) -> Reference | None:

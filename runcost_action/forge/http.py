@@ -101,7 +101,7 @@ def check(reply: Reply, purpose: Purpose, config: ForgeConfig) -> Reply:
     if status == 429 or (status == 403 and (wait is not None or "rate limit" in message.lower())):
         wait = 60 if wait is None else wait
         raise TransientError(cause, f"That is a rate limit, so run this again in {wait} s or more.", wait=wait)
-    if status >= 500 or status in (408, 409):
+    if status >= 500 or status in (408, 409) or "already changed" in message:  # Forgejo's 400 for a lost race
         raise TransientError(cause, wait=wait or 0)
     raise RefusedError(cause, _remedy(status, purpose, config), status)
 

@@ -26,7 +26,7 @@ class Branch(Struct, frozen=True):
 
 class PullRequest(Struct, frozen=True):
     number: int
-    html_url: str
+    html_url: str = ""
     body: str | None = None
     head: Branch = Branch()
     base: Branch = Branch()
@@ -57,6 +57,10 @@ class WorkflowRun(Struct, frozen=True):
         return self.is_fork_pull_request is None and self.event.startswith("pull_request")
 
 
+class ArtifactRun(Struct, frozen=True):
+    id: int = 0
+
+
 class Artifact(Struct, frozen=True):
     id: int
     name: str
@@ -64,4 +68,4 @@ class Artifact(Struct, frozen=True):
     expired: bool = False
     digest: str | None = None
     created_at: datetime | None = None
-    workflow_run: WorkflowRun | None = None
+    workflow_run: ArtifactRun | None = None

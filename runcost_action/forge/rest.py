@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -10,6 +11,7 @@ import requests
 from runcost_action.errors import ForgeError
 from runcost_action.forge.address import pull_request_address
 from runcost_action.forge.config import ForgeConfig
+from runcost_action.forge.deadline import in_time
 from runcost_action.forge.http import USER_AGENT, Purpose, RefusedError, Reply, check, decode, reaching
 from runcost_action.forge.records import Artifact, PullRequest, Repository, WorkflowRun
 from runcost_action.forge.retry import Retrier
@@ -47,7 +49,8 @@ class RestForge(ABC):
         if address and not address.is_in(self._repository):
             # After a rename reads are redirected, but a write has to use the new name.
             self._repository = decode(self._request(purpose, ""), Repository, purpose).full_name or self._repository
-        if not (address and address.is_in(self._repository) and address.number == pull.number == number):
+        at_address = address and address.is_in(self._repository) and address.number == number
+        if pull.number != number or (pull.html_url and not at_address):
             raise ForgeError(
                 f"Asked for pull request #{number} of {self._config.repository}, the forge sent another.",
                 "Check GITHUB_API_URL and any proxy in front of the forge.",
@@ -85,14 +88,18 @@ class RestForge(ABC):
 
     def _open_pull_requests(self, query: Query) -> list[PullRequest]:
         purpose = Purpose("list the open pull requests", "pull-requests: write")
-        query = {"state": "open", **query}
-        return list(self._pages(purpose, "/pulls", query, lambda r: (decode(r, list[PullRequest], purpose), None)))
+
+        def read(reply: Reply) -> Page[PullRequest | None]:
+            return decode(reply, list[PullRequest | None], purpose), None  # null where the forge could not load one
+
+        return list(filter(None, self._pages(purpose, "/pulls", {"state": "open", **query}, read)))
 
     def _request(
         self, purpose: Purpose, route: str, query: Query | None = None, body: dict[str, object] | None = None
     ) -> Reply:
+        send = partial(self._send, "PATCH" if body else "GET", f"/repos/{self._repository}{route}", query or {}, body)
         with reaching(self._config.api_url, purpose):
-            reply = self._send("PATCH" if body else "GET", f"/repos/{self._repository}{route}", query or {}, body)
+            reply = in_time(purpose.action, send)
         return check(reply, purpose, self._config)
 
     def _pages(self, purpose: Purpose, route: str, query: Query, read: Callable[[Reply], Page[T]]) -> Iterator[T]:

@@ -1,5 +1,6 @@
 """The artifact API that Forgejo, Gitea and act offer a running job. Its v3 routes serve v4 uploads too."""
 
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Generic, TypeVar
 from urllib.parse import quote
@@ -8,6 +9,7 @@ import msgspec
 
 from runcost_action.errors import ForgeError
 from runcost_action.forge.config import ForgeConfig
+from runcost_action.forge.deadline import in_time
 from runcost_action.forge.http import TIMEOUT_SECONDS, Bearer, Purpose, RefusedError, Reply, check, decode, reaching
 from runcost_action.forge.protocol import Forge
 from runcost_action.forge.retry import TransientError
@@ -78,10 +80,11 @@ class RunnerStore:
         return base + _ROUTES + route if own else None
 
     def _list(self, purpose: Purpose, url: str, shape: type[_Values[T]]) -> list[T]:
+        get = partial(self._forge.session.get, url, auth=Bearer(self._config.runtime_token), timeout=TIMEOUT_SECONDS)
+
         def attempt() -> list[T]:
             with reaching(url, purpose):
-                auth = Bearer(self._config.runtime_token)
-                reply = Reply.of(self._forge.session.get(url, auth=auth, timeout=TIMEOUT_SECONDS))
+                reply = Reply.of(in_time(purpose.action, get))
             return decode(check(reply, purpose, self._config), shape, purpose).value or []
 
         return self._forge.retry(attempt)

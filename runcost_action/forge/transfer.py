@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from runcost_action.errors import ForgeError
 from runcost_action.forge.config import ForgeConfig
+from runcost_action.forge.deadline import in_time
 from runcost_action.forge.http import TIMEOUT_SECONDS, Bearer, Purpose, Reply, check, reaching
 from runcost_action.forge.protocol import Forge
 from runcost_action.forge.retry import TransientError
@@ -35,9 +37,13 @@ class Transfer:
     def save(self, artifact: str, url: str, token: str, target: Path, digest: str | None = None) -> None:
         """Each attempt starts at `url`, because the link that it redirects to lasts only a minute."""
         purpose = Purpose(f"download the artifact {artifact}", "actions: read")
+        stream = partial(self._stream, purpose, url, token, target, digest)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            self._saved_bytes += self._forge.retry(lambda: self._stream(purpose, url, token, target, digest))
+            target.touch()
+            self._saved_bytes += self._forge.retry(
+                lambda: in_time(purpose.action, stream, lambda: target.stat().st_size)
+            )
         except OSError as error:
             raise ForgeError(
                 f"Could not save the artifact {artifact}: {error.strerror}.", "Check the disk's free space."

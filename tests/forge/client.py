@@ -19,6 +19,12 @@ def event(folder, name, payload):
     return {"GITHUB_EVENT_NAME": name, "GITHUB_EVENT_PATH": str(path)}
 
 
+def workflow_run(folder, pull, **changes):
+    head = pull["head"]
+    run = {"id": 5, "event": "pull_request", "head_sha": head["sha"], "head_branch": head["ref"], "pull_requests": []}
+    return event(folder, "workflow_run", {"workflow_run": run | {"head_repository": head["repo"]} | changes})
+
+
 class Client:
     def __init__(self, environ, **changes):
         self.config = forge_config(environ | changes, "", "")

@@ -197,3 +197,20 @@ def test_a_silent_server_is_tried_twice(monkeypatch, waits):
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(ForgeError, match="no answer"):
         Client({"GITHUB_REPOSITORY": "a/b"}, GITHUB_API_URL=f"http://127.0.0.1:{silent.getsockname()[1]}/api/v1").edit()
     assert len(waits) == 1
+
+
+def test_a_number_and_a_body_are_all_that_a_reply_needs(fake_forge, client):
+    def bare(request, answer):
+        return Reply(200, {key: answer(request).body[key] for key in ("number", "body")})
+
+    fake_forge.inject(bare, lasting=True)
+    with pytest.raises(ForgeError, match="is not on this forge"):
+        client.edit(f"https://elsewhere.invalid/{fake_forge.name}/pull/1")
+    assert client.edit().url.startswith(f"{fake_forge.url}/{fake_forge.name}/pull")
+    assert fake_forge.body(1) == "Text[cost]"
+
+
+def test_forgejos_400_for_a_lost_race_is_retried(fake_forge, client):
+    fake_forge.inject(status(400, "the issue is already changed"), at=2)
+    client.edit()
+    assert fake_forge.body(1) == "Text[cost]"

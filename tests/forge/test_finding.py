@@ -2,7 +2,8 @@ import pytest
 
 from runcost_action.errors import ForgeError
 from runcost_action.forge.finding import branch_pull_request, event_pull_request
-from tests.forge.client import Client, event
+from tests.forge.client import Client, event, workflow_run
+from tests.lab.server import Reply
 
 
 def by_event(environ):
@@ -15,12 +16,6 @@ def by_branch(environ, agent_branch=None, ref="refs/heads/main"):
     client = Client(environ, GITHUB_REF=ref)
     reference = branch_pull_request(client.forge, client.config, agent_branch)
     return reference and reference.number
-
-
-def workflow_run(folder, pull, **changes):
-    head = pull["head"]
-    run = {"id": 5, "event": "pull_request", "head_sha": head["sha"], "head_branch": head["ref"], "pull_requests": []}
-    return event(folder, "workflow_run", {"workflow_run": run | {"head_repository": head["repo"]} | changes})
 
 
 def test_an_events_pull_request_needs_no_request(fake_forge, tmp_path):
@@ -90,3 +85,11 @@ def test_on_gitea_a_fork_publishes_through_workflow_run(gitea, tmp_path):
     assert (client.run().id, client.run().from_fork) == (agent.run_id, True)
     client.edit(number)
     assert repo.body(number) == "[cost]"
+
+
+def test_a_list_needs_only_numbers_and_heads_and_may_hold_a_null(fake_forge, tmp_path):
+    pull = fake_forge.new_pr(branch="topic")
+    fake_forge.inject(lambda *_: Reply(200, [None, {"number": 1, "head": pull["head"]}]), at=1)
+    fake_forge.inject(lambda *_: Reply(200, [{"number": 1, "head": {"sha": pull["head"]["sha"]}}]), at=2)
+    assert by_branch(fake_forge.environ(), "topic") == 1
+    assert by_event(fake_forge.environ() | workflow_run(tmp_path, pull)) == 1

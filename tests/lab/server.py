@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -23,6 +24,7 @@ class Reply(NamedTuple):
     body: object = b""  # bytes, or a value to send as JSON
     headers: tuple = ()
     cut: bool = False  # hang up half way through the body
+    pause: float = 0  # seconds before each eighth of the body
 
 
 # A fault is given the request and the function that would answer it. It gives a Reply, or None to hang up.
@@ -37,6 +39,10 @@ def hang_up(request, answer):
 
 def cut_short(request, answer):
     return answer(request)._replace(cut=True)
+
+
+def trickle(pause):
+    return lambda request, answer: answer(request)._replace(pause=pause)
 
 
 def lose_reply(request, answer):
@@ -115,7 +121,9 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in {"Content-Length": len(body), **dict(reply.headers)}.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body[: len(body) // 2] if reply.cut else body)
+            for part in range(4 if reply.cut else 8):
+                time.sleep(reply.pause)
+                self.wfile.write(body[len(body) * part // 8 : len(body) * (part + 1) // 8])
 
     def do_PATCH(self):
         self.do_GET()
