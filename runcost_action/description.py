@@ -17,8 +17,9 @@ HISTORY = Markers("<!-- patchmill-run-cost-history:start -->", "<!-- patchmill-r
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-# Four spaces would make the line code, and a quote would start it with ">".
-_MARKER_LINE = re.compile(rf" {{0,3}}({'|'.join((*BLOCK, *HISTORY))})[ \t\r\n]*")
+_MARKER = re.compile("|".join((*BLOCK, *HISTORY)))
+# Such a line is HTML to its end, never prose. Four spaces would make it code, and a quote would start it with ">".
+_MARKER_LINE = re.compile(rf" {{0,3}}(?:{_MARKER.pattern})")
 _PATCHMILL_LINE = re.compile(r"\s*<!-- patchmill:.*-->\s*")
 # HTML that runs past blank lines. A comment is absent because our own marker ends it.
 _RAW_HTML = re.compile(r"<(pre|script|style|textarea)\b|<\?|<!\[CDATA\[", re.IGNORECASE)
@@ -84,11 +85,13 @@ def _live_markers(body: str) -> list[_Marker]:
     found = {}
     offset = 0
     for number, line in enumerate(_LINE.findall(body)):
-        if match := _MARKER_LINE.fullmatch(line):
-            found[number] = _Marker(match[1], offset, offset + match.start(1), offset + match.end(1))
+        if _MARKER_LINE.match(line):
+            found[number] = [
+                _Marker(m[0], offset, *m.span()) for m in _MARKER.finditer(body, offset, offset + len(line))
+            ]
         offset += len(line)
     quoted = {number for lines, _ in _verbatim_blocks(body) for number in lines} if found else set()
-    return [marker for number, marker in found.items() if number not in quoted]
+    return [marker for number, markers in found.items() if number not in quoted for marker in markers]
 
 
 def _verbatim_blocks(body: str) -> Iterator[tuple[range, str]]:

@@ -10,6 +10,8 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from msgspec.structs import replace
+
 from runcost_action.description import HISTORY
 from runcost_action.errors import DescriptionError
 from runcost_action.model import Run, Totals
@@ -20,8 +22,13 @@ from runcost_action.totals import cost_fields, sum_of
 MOST_ROWS = 100
 _OPEN_ROWS = 10
 _HEAD = markdown.head(["Run", "Prompt tokens", "Output tokens", "Estimated cost"], names=1)
-_ROW = re.compile(r"\| ((?:\\\||[^|])+) \| ([^|]+) \| ([^|]+) \| (.+) <!-- ([0-9a-f/,]+) ([cltu]+|n)((?: \S+)*) --> \|")
-_FRAME = re.compile(r"\|[-:| ]+\||\| Run \|.*|\| \*\*Total\*\* \|.*|\*\*Pull request total.*|</?details>|<summary>.*|")
+_ROW = re.compile(
+    r"\| ((?:\\\||[^|])+) \| ([^|]+) \| ([^|]+) \| (.+) <!-- ([0-9a-f/,]+) ([cltu]+|n)((?: [^ <]+)*) --> \|"
+)
+# The lines around the rows. None has a comment, so no row can pass for one.
+_FRAME = re.compile(
+    r"(?!.*<!--)(?:\|[-:| ]+\||\| (?:Run|\*\*Total\*\*) \|.*|\*\*Pull request total.*|</?details>|<summary>.*|)"
+)
 # A letter for each of a row's flags that differs from a plain run's.
 _FLAGS = {"c": ("complete", False), "t": ("tokens_complete", False), "l": ("list_price", True), "u": ("unpriced", True)}
 
@@ -46,7 +53,7 @@ class Row(NamedTuple):
 
 def row_for(run: Run, url: str | None) -> Row:
     identity = Identity(_short_hash(run.id), _short_hash(run.fingerprint))
-    label = markdown.name(run.id or f"run-{identity.responses or 'saved'}")
+    label = markdown.name(run.id or "") or f"run-{identity.responses or 'saved'}"
     link = f"[{label}]({quote(url, safe=':/%')})" if url else label
     return Row(link, (identity,), Totals(**sum_of([run])))
 
@@ -63,12 +70,27 @@ def merge(rows: list[Row], new_rows: list[Row]) -> list[Row]:
         if len(old.identities) == 1 and (responses or not old.identities[0].responses):  # Logs beat saved totals.
             identity = Identity(run or old.identities[0].run, responses)
             merged[index] = Row(old.label if old.label.endswith(")") else new.label, (identity,), new.totals)
+        elif run and responses and any(run == i.run and i.responses not in ("", responses) for i in old.identities):
+            # The run has gone on since it was folded, and its share of that row is no longer known.
+            merged[index] = old._replace(totals=replace(old.totals, complete=False, tokens_complete=False))
     return merged
 
 
 def restore(rows: list[Row], seen: list[Row]) -> list[Row]:
     """Put back rows that were there a moment ago, and that another writer's stale copy has dropped."""
-    return rows + [row for row in seen if not any(_is_listed(row, other) for other in rows)]
+    for row in seen:
+        own = set(row.identities)
+        if len(own) == 1:
+            rows = rows if any(_is_listed(row, other) for other in rows) else [*rows, row]
+        elif not own <= {identity for other in rows for identity in other.identities}:
+            rows = [other for other in rows if not own.issuperset(other.identities)]
+            if any(own.intersection(other.identities) for other in rows):
+                raise DescriptionError(
+                    "Another job rewrote the description's list of runs, and dropped some that cannot be put back.",
+                    "Restore the list from the description's edit history, and give the jobs a `concurrency` group.",
+                )
+            rows = [row, *rows]
+    return rows
 
 
 def fold(rows: list[Row], most: int) -> list[Row]:
@@ -100,17 +122,20 @@ def render(rows: list[Row]) -> str:
 
 
 def parse(region: str | None) -> list[Row]:
-    lines = [" ".join(line.split()) for line in (region or "").split("\n")[1:-1]]
+    inside = (region or "").removeprefix(HISTORY.start).removesuffix(HISTORY.end)
+    lines = [" ".join(line.split()) for line in inside.split("\n")]
     rows: list[Row] = []
+    listed: set[Identity] = set()
     for line in lines:
         if not _FRAME.fullmatch(line):
             row = _parse_row(line)
-            if row is None or (any(row.identities[0]) and row in rows):
+            if row is None or listed.intersection(row.identities):
                 raise DescriptionError(
                     f"A row in the description's list of runs was edited or repeated: {line[:60]!r}.",
                     "Restore it from the description's edit history, or delete the row, and run this again.",
                 )
             rows.append(row)
+            listed.update(filter(any, row.identities))
     return rows
 
 

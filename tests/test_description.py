@@ -29,6 +29,11 @@ def test_replacing_keeps_the_bytes_around_the_markers():
     assert splice(before + OLD + after, BLOCK, NEW) == before + NEW + after
 
 
+@pytest.mark.parametrize("old", [OLD, f"{BLOCK.start}old{BLOCK.end}", f"{BLOCK.start} old\n{BLOCK.end}"])
+def test_a_line_that_starts_with_a_marker_may_go_on(old):
+    assert splice(f"Intro\n{old} Outro", BLOCK, NEW) == f"Intro\n{NEW} Outro"
+
+
 def test_line_ends_from_a_browser_are_no_change():
     body = f"Text\n\n{NEW}\n".replace("\n", "\r\n")
     assert splice(body, BLOCK, NEW) is body

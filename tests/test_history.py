@@ -84,3 +84,30 @@ def test_hundreds_of_runs_fit_and_still_count_once():
     assert len(body) <= 65_536
     assert body.startswith("x" * 40_000)
     assert "**Pull request total: $200.0000** over 400 runs" in body
+
+
+@pytest.mark.parametrize("name", ["Run", "\u200b"])
+def test_any_run_id_makes_a_row_that_reads_back(name):
+    assert total(publish("", run(name, 1), run("b", 2), url=None)).estimated_cost_usd == 3
+
+
+def test_a_list_squashed_onto_one_line_is_refused():
+    with pytest.raises(DescriptionError, match="was edited"):
+        history.parse(read_region(publish("", run("a", 1)), HISTORY).replace("\n", " "))
+
+
+def folded(names):
+    return history.fold([history.row_for(run(name, 1).runs[0], None) for name in names], 1)
+
+
+def test_runs_lost_from_a_folded_row_are_put_back_or_refused():
+    for stale in (folded("ab"), folded("b"), folded("a") + folded("c")):
+        assert history.total(history.restore(stale + folded("x"), folded("abc"))).estimated_cost_usd == 4
+    assert history.restore(folded("abcx"), folded("abc")) == folded("abcx")
+    with pytest.raises(DescriptionError, match="cannot be put back"):
+        history.restore(folded("abx"), folded("abc"))
+
+
+@pytest.mark.parametrize(("cost", "shown"), [(1, "$2.0000"), (5, "≥ $2.0000")])
+def test_a_folded_run_that_has_changed_makes_the_total_a_lower_bound(cost, shown):
+    assert f"total: {shown}**" in publish(history.render(folded("ab")), run("a", cost))
