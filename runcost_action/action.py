@@ -101,8 +101,9 @@ class _Runner:
         return Path(tempfile.mkdtemp(prefix="run-cost-", dir=self._environ.get("RUNNER_TEMP") or None))
 
     def _write_file(self, output: str, name: str, content: bytes) -> None:
-        (self._folder / name).write_bytes(content)
-        self._files[output] = str(self._folder / name)
+        draft = self._folder / "draft"  # A full disk must not cost the copy that is already there.
+        draft.write_bytes(content)
+        self._files[output] = str(draft.replace(self._folder / name))
 
     def _append(self, variable: str, text: str) -> None:
         if path := self._environ.get(variable):

@@ -45,7 +45,7 @@ class Host(Protocol):
 def publish(settings: Settings, configure: Callable[[], ForgeConfig], host: Host, result: Result) -> Revision | None:
     """Trouble with the forge is raised as late as it can be, so that the report is saved whenever the logs are here."""
     target = _connect(settings, configure)
-    with tempfile.TemporaryDirectory(prefix="run-cost-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="run-cost-", ignore_cleanup_errors=True) as scratch:
         if settings.paths:
             sources, run = [Source(path) for path in settings.paths], None
         elif isinstance(target, Target):
@@ -83,7 +83,10 @@ def publish(settings: Settings, configure: Callable[[], ForgeConfig], host: Host
     result.status = "dry-run" if settings.dry_run else "updated" if edited.changed else "unchanged"
     logger.info("%s: %s", edited.url, _ENDINGS[result.status])
     if not settings.dry_run:
-        host.save(replace(report, checkpoints=Checkpoints(pr_cost_summary_updated=True)), reading)
+        try:
+            host.save(replace(report, checkpoints=Checkpoints(pr_cost_summary_updated=True)), reading)
+        except OSError as error:  # The edit stands, and publishing again would find it.
+            logger.warning("The report's checkpoint was not saved: %s. Check the disk's free space.", error.strerror)
     return revision
 
 

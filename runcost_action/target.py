@@ -38,8 +38,6 @@ class Target:
 
     def find(self, choices: list[Choice], report: Report, *, logs_from_fork: bool) -> Reference:
         """`pr`, else the URL in the logs unless a fork could have written them, else the event's, else by branch."""
-        if self._event_error:
-            raise self._event_error
         from_fork = logs_from_fork or self.config.event.from_fork
         urls = [choice.run.pr_url for choice in choices if choice.run.pr_url]
         if report.pull_request and not urls:
@@ -48,6 +46,8 @@ class Target:
         reference = self._given
         if not reference and urls and not from_fork:
             reference = parse_reference(urls[0], self.config)
+        if not reference and self._event_error:
+            raise self._event_error
         reference = reference or self._of_event
         reference = reference or branch_pull_request(self.forge, self.config, None if from_fork else branch)
         if not reference:
@@ -60,7 +60,7 @@ class Target:
             if url not in picked and named_pull_request(url) not in (None, named_pull_request(reference.url)):
                 raise ForgeError(
                     f"The agent's run belongs to {url}, so it was not published on {reference.url}.",
-                    "Check `pr` and `run-id`, or name the run with `agent-run` to publish it there all the same.",
+                    "Check `pr` and `run-id`, or give the logs and name the run with `agent-run` to publish it there.",
                 )
         return reference
 

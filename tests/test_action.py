@@ -8,7 +8,7 @@ import responses
 
 from runcost_action import pipeline
 from runcost_action.description import BLOCK
-from tests.forge.client import event
+from tests.forge.client import event, workflow_run
 from tests.lab import server
 from tests.lab.support import free_port, zipped
 from tests.logs import FIXTURES, answer, header, write_log
@@ -117,6 +117,26 @@ def test_a_dead_server_still_leaves_the_report(step, fake_forgejo):
     )
 
 
+def test_a_full_disk_after_the_edit_costs_only_the_checkpoint(step, fake_github, monkeypatch):
+    def fill_up(path, content):
+        path.write_text("")
+        raise OSError(28, "No space left on device")
+
+    fake_github.new_pr()
+    fake_github.inject(server.after(lambda: monkeypatch.setattr(Path, "write_bytes", fill_up)), at=2)
+    done = step(fake_github, path=SAMPLE, pr=1, fail_on="any")
+    assert (done.exit_status, done.status, done.saved["outputTokens"]) == (0, "updated", 3419)
+    assert "checkpoints" not in done.saved
+    assert "checkpoint was not saved" in done.warnings[0]
+
+
+def test_outputs_and_a_summary_that_cannot_be_written_do_not_stop_the_edit(step, fake_github, tmp_path):
+    fake_github.new_pr()
+    done = step(fake_github, {"GITHUB_OUTPUT": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path}, path=SAMPLE, pr=1)
+    assert (done.exit_status, "GITHUB_OUTPUT could not be written" in done.log) == (0, True)
+    assert "**$0.1830**" in fake_github.body(1)
+
+
 def test_a_bug_is_a_warning_that_hides_the_token(step, fake_github, monkeypatch):
     token = fake_github.environ()["GITHUB_TOKEN"]
     monkeypatch.setattr(pipeline, "read_sources", lambda *_: {}[token])
@@ -213,6 +233,27 @@ class TestFindingThePullRequest:
         comment = event(tmp_path, "pull_request", {"pull_request": fake_forge.new_pr()})
         assert step(fake_forge, comment, path=runs).status == "updated"
         assert [bool(fake_forge.body(number)) for number in (1, 2, 3)] == [False, True, False]
+
+    def test_patchmills_url_beats_an_event_that_fits_several(self, step, fake_forge, tmp_path):
+        fake_forge.new_pr()
+        pull = fake_forge.new_pr()
+        fake_forge.pulls[1]["head"] = fake_forge.pulls[2]["head"]
+        environ = workflow_run(tmp_path, pull)
+        assert_failed_cleanly(step(fake_forge, environ, path=SAMPLE), "Several open pull requests")
+        done = step(fake_forge, environ, path=patchmill_runs(tmp_path, pull["html_url"]))
+        assert done.outputs["pr-url"] == pull["html_url"]
+
+    def test_a_forks_saved_report_cannot_choose_it_or_be_active(self, step, fake_forge, tmp_path):
+        victim, fork = fake_forge.new_pr(), fake_forge.new_pr(head_repository="stranger/demo")
+        text, environ = f"@author {BLOCK.end}", workflow_run(tmp_path, fork)
+        saved = step(fake_forge, path=SAMPLE, dry_run="true").saved
+        saved |= {"agents": [text], "notices": [{"code": "x", "message": text}]}
+        done = step(
+            fake_forge, environ, path=write_log(tmp_path / "r.json", saved | {"pullRequest": victim["html_url"]})
+        )
+        assert_failed_cleanly(done, "belongs to")
+        assert step(fake_forge, environ, path=write_log(tmp_path / "r.json", saved)).status == "updated"
+        assert (fake_forge.body(1), fake_forge.body(2).count(BLOCK.end), fake_forge.body(2).count("`@")) == ("", 1, 2)
 
     def test_a_forks_logs_cannot_choose_it(self, step, fake_forge, tmp_path):
         victim, fork = fake_forge.new_pr(), fake_forge.new_pr(head_repository="stranger/demo")

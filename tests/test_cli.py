@@ -11,8 +11,9 @@ import sys
 import pytest
 
 from runcost_action import __version__, cli, progress
+from runcost_action.render import terminal
 from runcost_action.result import Result
-from tests.logs import FIXTURES, answer, write_log
+from tests.logs import FIXTURES, TWO_RUNS, answer, write_log
 
 SAMPLE = str(FIXTURES / "pi/whole-run.pinned")
 COMMAND = [sys.executable, "-m", "runcost_action"]
@@ -94,6 +95,19 @@ def test_output_never_replaces_a_log(run, tmp_path):
     assert (status, "one of the inputs" in err, json.loads(log.read_text())) == (2, True, answer("a"))
 
 
+def test_output_never_replaces_the_log_of_a_run_that_is_left_out(run, tmp_path):
+    runs = shutil.copytree(TWO_RUNS / "runs", tmp_path / "runs")
+    assert {run("report", runs, "--output", log)[0] for log in runs.rglob("*.jsonl")} == {2}
+
+
+def test_a_long_list_of_steps_keeps_the_costliest(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(terminal, "_MOST_STEPS", 2)
+    for cost in (3, 1, 2):
+        write_log(tmp_path / f"{cost}.jsonl", answer(f"{cost}", cost=cost))
+    out = run("report", tmp_path, "--steps")[1]
+    assert (sorted(re.findall(r"\$(\d)\.000\b", out)), "2 costliest of 3 steps" in out) == (["2", "3"], True)
+
+
 @pytest.mark.parametrize(
     ("argv", "status", "message"),
     [
@@ -155,11 +169,11 @@ def test_ctrl_c_ends_quietly(tmp_path):
     assert view.returncode in (0, 130)
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_a_progress_bar_shows_only_on_a_terminal(monkeypatch, terminal):
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_progress_bar_shows_only_on_a_terminal(monkeypatch, is_terminal):
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
-    stream = type("Stream", (io.StringIO,), {"isatty": lambda _: terminal})()
+    stream = type("Stream", (io.StringIO,), {"isatty": lambda _: is_terminal})()
     with progress.ProgressBar(stream) as bar:
         bar.update(1_000_000, 4_000_000)
-    assert ("1.0/4.0 MB" in stream.getvalue()) is terminal
+    assert ("1.0/4.0 MB" in stream.getvalue()) is is_terminal

@@ -14,6 +14,7 @@ from runcost_action.render.verdict import budget_lines
 
 _UNLIMITED_WIDTH = 1000
 _ROOMY_WIDTH = 90
+_MOST_STEPS = 1000  # Laying out a row takes about 0.4 ms.
 _SHORT_HEADINGS = ("Stage", "Model", "Prompt", "Output", "Cost")
 _ROW_STYLES = {"subtotal": "italic", "total": "bold"}
 _BUDGET_STYLES = {"over": "bold red", "within": "green", "unknown": "yellow"}
@@ -38,9 +39,11 @@ def _print(console: Console, report: Report, title: str, verdict: Verdict, *, st
     console.print(table)
     if steps and report.steps:
         table = _table(rows.STEP_HEADINGS, names=4)
-        for step in report.steps:
-            table.add_row(*map(_cell, rows.step_cells(step)))
+        for index in rows.costliest(report.steps, _MOST_STEPS):
+            table.add_row(*map(_cell, rows.step_cells(report.steps[index])))
         console.print("", table)
+        if len(report.steps) > _MOST_STEPS:
+            console.print(f"These are the {_MOST_STEPS:,} costliest of {len(report.steps):,} steps. CSV has them all.")
     remarks = [Text(line, style=_BUDGET_STYLES[verdict.standing]) for line in budget_lines(verdict)]
     if share := rows.cache_share(report):
         remarks.append(Text(f"{share} of prompt tokens were read from cache."))
