@@ -26,6 +26,7 @@ _BINARY = re.compile(
 )
 _PACKED_JSON = re.compile(r"\.(?:jsonl?|ndjson)\.(?:gz|zst|zip)\Z|\.(?:tar\.gz|tgz)\Z", re.IGNORECASE)
 _UTF16_JSON = re.compile(rb"(?:\xff\xfe|\xfe\xff\0)[\[{]\0")
+_BROKEN_DOCUMENT = re.compile(rb'\s*(?:[\[{]\s|"\w+":)')  # An indented one, with or without its first line.
 # Agents write their answers to Markdown files, and an answer may quote a log.
 _PROSE = (".md", ".patch", ".diff")
 _KEPT_BYTES = 2**20
@@ -95,7 +96,7 @@ def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recog
         offset += len(text)
     if after_text and (caveat := _unread_text(head)):
         return caveat
-    if after_text and (flaws.damaged or looks_like_json(head)):
+    if after_text and (flaws.damaged or looks_like_json(head) or _BROKEN_DOCUMENT.match(head)):
         for _, found in registry.formats():
             if found.signature and re.search(found.signature, head):
                 return Flaws(True, flaws.first_offset, f"it looks like {found.name}, but {NOT_JSON}")

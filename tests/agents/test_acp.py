@@ -348,3 +348,10 @@ def test_a_models_missing_counts_are_damage(tmp_path):
     text = (FIXTURES / "acp/acp-claude-subagent.jsonl").read_bytes().replace(b'"token_count"', b'"other"')
     with pytest.raises(DamagedLogError, match="token count is missing"):
         summarize(write_log(tmp_path / "acp.jsonl", text))
+
+
+@pytest.mark.parametrize("case", ["acp-claude-multi-turn", "acp-claude-agent-side-only"])
+def test_a_response_that_is_logged_twice_counts_once(tmp_path, case):
+    log = FIXTURES / f"acp/{case}.jsonl"
+    lines = [line * (1 + (b'"stopReason"' in line)) for line in log.read_bytes().splitlines(keepends=True)]
+    assert summarize(write_log(tmp_path / "acp.jsonl", *lines)).stages == summarize(log).stages

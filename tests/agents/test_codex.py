@@ -340,3 +340,9 @@ def test_a_possible_fork_adds_nothing_to_the_lower_bound_of_the_cost(tmp_path):
     report = summarize(tmp_path, estimate_missing_cost=True)
     assert (report.estimated_cost_usd, report.tokens_complete) == (alone.estimated_cost_usd, True)
     assert "codex-possible-fork" in codes(report)
+
+
+@pytest.mark.parametrize("start", [event("task_started", model_context_window="large"), event(5)])
+def test_an_unreadable_start_of_a_turn_is_damage(tmp_path, start):
+    with pytest.raises(DamagedLogError, match="line 2"):
+        report_of(tmp_path, meta(), start, token_count(100, 100))

@@ -11,7 +11,7 @@ from runcost_action.model import Context, Cost
 from runcost_action.transcript import ToolCall
 from tests.agents import narrated
 from tests.agents.narrated import SAMPLES, records, sample
-from tests.logs import cases, codes, expected, write_log, zip_of
+from tests.logs import FIXTURES, cases, codes, expected, write_log, zip_of
 
 CASES = [case for case in cases("acp") if case.startswith("factory")]
 RUNS = [pytest.param(case, run, id=f"{case}-{run['id']}") for case in CASES for run in expected("acp", case)["runs"]]
@@ -250,3 +250,9 @@ def test_a_capture_of_a_run_that_is_left_out_is_left_out_too(tmp_path):
         write_log(tmp_path / f"{number}.jsonl", {"method": "session/update", "params": params})
     assert summarize(tmp_path).estimated_cost_usd == 2
     assert summarize(tmp_path, agent_run="run-1").estimated_cost_usd == 1
+
+
+def test_a_chunk_that_is_not_utf_8_is_no_crash(tmp_path):
+    log = FIXTURES / "acp/factory-failed.jsonl"
+    text = log.read_bytes().replace(b'"sessionId":"ses_e', b'"sessionId":"ses_\xe5', 1)
+    assert summarize(write_log(tmp_path / "events.ndjson", text), allow_partial=True).costs == summarize(log).costs

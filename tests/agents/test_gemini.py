@@ -219,3 +219,11 @@ def test_a_second_prompt_that_only_fits_in_a_runs_statistics_is_labelled(tmp_pat
     write_log(tmp_path / "chat.jsonl", *TWO_TURNS)
     report = summarize(tmp_path)
     assert (report.prompt_tokens, "gemini-unmatched" in codes(report)) == (prompt, said)
+
+
+@pytest.mark.parametrize("broken", [b"{\n" + output(5), output(5).removeprefix(b"{\n")])
+def test_a_document_with_a_broken_first_line_is_not_passed_over(tmp_path, broken):
+    write_log(tmp_path / "plan/out.json", output(100))
+    write_log(tmp_path / "build/out.json", broken)
+    with pytest.raises(DamagedLogError, match="build/out"):
+        summarize(tmp_path)

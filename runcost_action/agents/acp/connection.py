@@ -15,6 +15,7 @@ class Connection:
         self._live: set[str] = set()
         self._to_agent: dict[RequestId, Request] = {}
         self._to_client: set[RequestId] = set()
+        self._endings: set[object] = set()
 
     def is_replaced_by(self, signal: Request | Response) -> bool:
         """Whether the signal starts a new process, whose requests are numbered afresh."""
@@ -33,6 +34,15 @@ class Connection:
             self.replaying.add(request.session)
         elif request.session and request.method == "session/prompt":
             self.go_live(request.session)
+
+    def is_repeat(self, response: Response) -> bool:
+        """Whether a turn's end was logged before. A request is answered once."""
+        if response.ending is None:
+            return False
+        mark = response.id, response.ending.tokens
+        repeated = mark in self._endings and response.id not in self._to_agent
+        self._endings.add(mark)
+        return repeated
 
     def receive(self, response: Response) -> Request | None:
         """The request to the agent that this answers. Each side numbers its own, so ids collide."""

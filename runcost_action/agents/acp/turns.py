@@ -124,6 +124,8 @@ class Stream:
             capture.waiting.add(signal.id)
 
     def _add_response(self, response: Response) -> None:
+        if self._connection.is_repeat(response):
+            return
         was_replayed = response.session in self._connection.replaying
         request = self._connection.receive(response)
         if response.version is not None:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Generic, Literal, TypeVar
 
-from msgspec import Raw, Struct, ValidationError
+from msgspec import Raw, Struct
 
 from runcost_action.agents.acp.quirks import SUBAGENT_ARGUMENT
 from runcost_action.agents.counts import Count, RecordedCost
 from runcost_action.model import Context, Cost
-from runcost_action.sources.lines import Probe, repair
+from runcost_action.sources.lines import JSON_FAULTS, Probe, repair
 from runcost_action.sources.records import Records, decoder
 
 P = TypeVar("P")
@@ -184,7 +184,7 @@ def scan(records: Records[Event[Milestone | AgentChunk]]) -> Iterator[Fact]:
         elif kind in ("CUSTOM", "RUN_FINISHED"):
             try:
                 _add_signal(chunks, seq, payload.chunk)
-            except ValidationError as error:
+            except JSON_FAULTS as error:
                 records.damaged(f"a chunk has an unexpected shape ({error})")
     yield from steps.values()
 
