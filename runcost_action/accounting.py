@@ -7,15 +7,15 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from runcost_action import notices
+from runcost_action.address import named_pull_request
 from runcost_action.agents.counts import covered
-from runcost_action.agents.patchmill.runs import MAY_HAVE_IMPLEMENTED
 from runcost_action.copies import count_once
-from runcost_action.forge.address import named_pull_request
-from runcost_action.model import Notice, Report, Run, Table
+from runcost_action.model import Notice, Report, Run
 from runcost_action.reading import Reading
-from runcost_action.saved import load_report, load_reports
+from runcost_action.saved import load_reports
 from runcost_action.sessions import Caveat, Session, Usage
-from runcost_action.tally import Tallied, bounded, steps_of, table_of, tally_session
+from runcost_action.stand_ins import as_partial, state_parts
+from runcost_action.tally import Part, Tallied, steps_of, table_of, tally_session
 from runcost_action.totals import merge_tables, sum_of
 
 Estimate = Callable[[Usage], float | None]
@@ -24,14 +24,6 @@ Estimate = Callable[[Usage], float | None]
 class Accounts(NamedTuple):
     report: Report
     sessions: list[Session]  # One for each of the report's steps, if it was made from logs.
-
-
-class _Part(NamedTuple):
-    """One run's share."""
-
-    table: Table
-    runs: tuple[Run, ...]
-    is_latest: bool
 
 
 def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None) -> Accounts:
@@ -48,12 +40,12 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
 
     tallied = list(map(tally_session, sessions))
     from_logs = _log_parts(reading, tallied, caveats)
-    from_state = _state_parts(reading, sessions, from_logs, [notices.PARTIAL] * bool(damage))
+    from_state = state_parts(reading, sessions, from_logs, [notices.PARTIAL] * bool(damage))
     if not from_state and not any(session.usage for session in sessions):
         if not reading.saved_reports:
             raise notices.no_usage_error(reading, sessions, caveats)
         saved = load_reports(reading.saved_reports)
-        return Accounts(_as_partial(saved) if damage else saved, [])
+        return Accounts(as_partial(saved) if damage else saved, [])
     parts = from_logs + from_state
     as_run = [session.stage for session in sessions if session.name and not session.subagent]
     table = merge_tables([part.table for part in parts], as_run)
@@ -61,9 +53,10 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
     position = {stage.stage: index for index, stage in enumerate(table.stages)}
     tallied.sort(key=lambda entry: position.get(entry.session.stage, len(position)))
     caveats += [caveat for session in sessions for caveat in session.caveats]
-    caveats += [notices.FROM_STATE] * bool(from_state) + notices.on_figures(
-        table, sessions, estimated=estimate is not None
-    )
+    caveats += [notices.FROM_STATE] * bool(from_state)
+    caveats += notices.on_figures(table, sessions, estimated=estimate is not None)
+    if notices.NO_PRICE_LIST in caveats:  # Estimates were asked for, so it is no use to suggest them.
+        caveats = [caveat for caveat in caveats if caveat != notices.NO_COST]
     run = reading.choices[0].run if len(reading.choices) == 1 else None
     report = Report(
         **asdict(table),
@@ -82,7 +75,7 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
     return Accounts(report, [entry.session for entry in tallied])
 
 
-def _log_parts(reading: Reading, tallied: list[Tallied], caveats: list[Caveat]) -> list[_Part]:
+def _log_parts(reading: Reading, tallied: list[Tallied], caveats: list[Caveat]) -> list[Part]:
     """Logs outside any run folder are the run that their source's records describe, if it has no logs of its own."""
     described = {choice.run.source: choice.run.id for choice in reading.choices if not choice.run.has_logs}
     earlier = [run.id for choice in reading.choices for run in choice.earlier]
@@ -95,42 +88,8 @@ def _log_parts(reading: Reading, tallied: list[Tallied], caveats: list[Caveat]) 
     for (run, _), members in groups.items():
         if (table := table_of(members, caveats)).stages:
             totals = Run(id=run, fingerprint=_fingerprint(members), **sum_of([table]))
-            parts.append(_Part(table, (totals,), run not in earlier))
+            parts.append(Part(table, (totals,), run not in earlier))
     return parts
-
-
-def _state_parts(
-    reading: Reading, sessions: list[Session], from_logs: list[_Part], caveats: list[Caveat]
-) -> list[_Part]:
-    """Patchmill's own total stands in for a chosen run whose sessions are not here."""
-    with_usage = {session.run for session in sessions if session.usage and session.agent == "Pi"}
-    left_out = {run.id for choice in reading.choices for run in choice.left_out if run.id}
-    logged_rows = {row for part in from_logs if part.is_latest for row in _rows(part.table)}
-    parts = {}
-    for run, _, earlier, *_ in reading.choices:
-        # A run that only finished an interrupted one has that one's figures.
-        resumed = [
-            other.id for other in [r for r in earlier if r.has_logs][-1:] if other.status in MAY_HAVE_IMPLEMENTED
-        ]
-        if run.saved_report and run.id not in left_out and with_usage.isdisjoint([None, run.id, *resumed]):
-            table = bounded(load_report("Patchmill's state file", run.saved_report), caveats)
-            if logged_rows.isdisjoint(_rows(table)):  # Otherwise another path has the sessions behind it.
-                parts[run.issue, run.id or table] = _Part(table, (Run(id=run.id or None, **sum_of([table])),), True)
-    return list(parts.values())
-
-
-def _rows(table: Table) -> set[tuple[object, ...]]:
-    return {
-        (s.stage, m.model, m.prompt_tokens, m.output_tokens) for s in table.stages for m in s.models if m.prompt_tokens
-    }
-
-
-def _as_partial(saved: Report) -> Report:
-    """The damaged file beside a saved report may have been another one."""
-    partial = notices.PARTIAL
-    runs = tuple(bounded(run, [partial]) for run in saved.runs)
-    said = dict.fromkeys([*saved.notices, Notice(partial.code, partial.message)])
-    return replace(bounded(saved, [partial]), runs=runs, notices=tuple(said))
 
 
 def _estimated(usage: Usage, estimate: Estimate) -> Usage:

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import sys
 from argparse import Namespace
@@ -21,6 +22,8 @@ from runcost_action.saved import dump_report
 from runcost_action.settings import DEFAULTS, FAIL_ON, Settings, one_of, parse_settings
 from runcost_action.sources.files import Source
 from runcost_action.summary import read_sources
+
+logger = logging.getLogger(__name__)
 
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -69,6 +72,8 @@ def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: 
         from runcost_action.render.spreadsheet import render_csv
 
         content = render_csv(report, steps=arguments.steps)
+        for notice in report.notices:  # CSV has no place for them.
+            logger.warning("%s", notice.message)
     elif arguments.format == "html":
         from runcost_action.page.document import render_page
 

@@ -15,6 +15,11 @@ BASE_RATES = Caveat(
 )
 NO_COST = Caveat("no-cost", "Some responses have no recorded cost. `estimate-missing-cost` can use list prices.")
 NO_PRICE = Caveat("no-price", "Some responses have no recorded cost, and `estimate-missing-cost` found no list price.")
+NO_PRICE_LIST = Caveat(
+    "no-price-list",
+    "No estimates were made, because the price list could not be loaded. "
+    "It needs Python 3.11 or later, and for the CLI the `prices` extra.",
+)
 NO_TOKENS = Caveat("no-tokens", "Some steps recorded a cost but no token counts.")
 FROM_STATE = Caveat(
     "patchmill-total",

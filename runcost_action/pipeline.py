@@ -11,18 +11,17 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from runcost_action.accounting import Accounts
-from runcost_action.errors import InputError, RunCostError
+from runcost_action.errors import InputError
 from runcost_action.forge.artifacts import download_artifacts
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.connect import connect
 from runcost_action.forge.editing import edit_description
-from runcost_action.forge.runs import Run, resolve_run, run_url
+from runcost_action.forge.runs import SourceRun, resolve_run, run_url
 from runcost_action.model import Checkpoints, Report
 from runcost_action.reading import Reading
 from runcost_action.result import Result
 from runcost_action.revision import Revision
 from runcost_action.settings import Settings
-from runcost_action.sources.files import Source
+from runcost_action.sources.files import Source, closing_archives
 from runcost_action.summary import read_sources
 from runcost_action.target import NoPullRequestError, Target, reason_to_skip
 
@@ -44,18 +43,11 @@ class Host(Protocol):
 
 def publish(settings: Settings, configure: Callable[[], ForgeConfig], host: Host, result: Result) -> Revision | None:
     """Trouble with the forge is raised as late as it can be, so that the report is saved whenever the logs are here."""
-    target = _connect(settings, configure)
-    with tempfile.TemporaryDirectory(prefix="run-cost-", ignore_cleanup_errors=True) as scratch:
-        if settings.paths:
-            sources, run = [Source(path) for path in settings.paths], None
-        elif isinstance(target, Target):
-            sources, run = _download(target, settings, Path(scratch), host)
-        else:
-            raise target
-        expected = target.expected if isinstance(target, Target) else None
-        reading = read_sources(sources, settings.selection(expected), host.progress)
-        has_pull_request = bool(settings.pr) or (isinstance(target, Target) and target.event_may_name_one)
-        if skip := reason_to_skip(reading.choices, has_pull_request=has_pull_request):
+    target = Target(configure, settings.pr)
+    with tempfile.TemporaryDirectory(prefix="run-cost-") as scratch, closing_archives():
+        sources, run = _collect(target, settings, Path(scratch), host)
+        reading = read_sources(sources, settings.selection(target.expected), host.progress)
+        if skip := reason_to_skip(reading.choices, has_pull_request=target.may_be_named):
             with suppress(InputError):  # Such a run may have no usage at all.
                 _report(reading, settings, host, result)
             logger.info("%s", skip)
@@ -64,20 +56,19 @@ def publish(settings: Settings, configure: Callable[[], ForgeConfig], host: Host
         report = _report(reading, settings, host, result)
 
     try:
-        if not isinstance(target, Target):
-            raise target
         reference = target.find(reading.choices, report, logs_from_fork=bool(run and run.from_fork))
-    except RunCostError as error:
-        if not settings.dry_run or settings.pr or not (error is target or isinstance(error, NoPullRequestError)):
+    except NoPullRequestError as error:
+        if not settings.dry_run:
             raise
         logger.info("There is no description to check against. %s", error.cause)
         result.status = "dry-run"
         return Revision(report, settings)
 
+    forge, config = target.connection()
     revision = Revision(report, settings, _link(target, settings, run) if settings.whole_pull_request else None)
-    edit = partial(revision.apply, limit=target.forge.body_limit)
+    edit = partial(revision.apply, limit=forge.body_limit)
     edited = edit_description(
-        target.forge, target.config, reference, edit, dry_run=settings.dry_run, recheck=settings.whole_pull_request
+        forge, config, reference, edit, dry_run=settings.dry_run, recheck=settings.whole_pull_request
     )
     result.total, result.verdict, result.pr_url = revision.total, revision.verdict, edited.url
     result.status = "dry-run" if settings.dry_run else "updated" if edited.changed else "unchanged"
@@ -90,17 +81,12 @@ def publish(settings: Settings, configure: Callable[[], ForgeConfig], host: Host
     return revision
 
 
-def _connect(settings: Settings, configure: Callable[[], ForgeConfig]) -> Target | RunCostError:
-    try:
-        config = configure()
-        return Target(connect(config), config, settings.pr)
-    except RunCostError as error:
-        return error
-
-
-def _download(target: Target, settings: Settings, folder: Path, host: Host) -> tuple[list[Source], Run]:
-    run = resolve_run(target.forge, target.config, settings.run_id)
-    downloads = download_artifacts(target.forge, target.config, settings.artifact, run, folder, host.progress)
+def _collect(target: Target, settings: Settings, folder: Path, host: Host) -> tuple[list[Source], SourceRun | None]:
+    if settings.paths:
+        return [Source(path) for path in settings.paths], None
+    forge, config = target.connection()
+    run = resolve_run(forge, config, settings.run_id)
+    downloads = download_artifacts(forge, config, settings.artifact, run, folder, host.progress)
     return [Source(str(download.path), download.name) for download in downloads], run
 
 
@@ -116,8 +102,9 @@ def _report(reading: Reading, settings: Settings, host: Host, result: Result) ->
     return accounts.report
 
 
-def _link(target: Target, settings: Settings, run: Run | None) -> str | None:
+def _link(target: Target, settings: Settings, run: SourceRun | None) -> str | None:
     """The address of the workflow run that the logs came from."""
-    if not (run or settings.run_id or target.config.default_run_id):
+    forge, config = target.connection()
+    if not (run or settings.run_id or config.default_run_id):
         return None
-    return run_url(target.forge, target.config, run or resolve_run(target.forge, target.config, settings.run_id))
+    return run_url(forge, config, run or resolve_run(forge, config, settings.run_id))

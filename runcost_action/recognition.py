@@ -27,8 +27,8 @@ _BINARY = re.compile(
 _PACKED_JSON = re.compile(r"\.(?:jsonl?|ndjson)\.(?:gz|zst|zip)\Z|\.(?:tar\.gz|tgz)\Z", re.IGNORECASE)
 _UTF16_JSON = re.compile(rb"(?:\xff\xfe|\xfe\xff\0)[\[{]\0")
 _BROKEN_DOCUMENT = re.compile(rb'\s*(?:[\[{]\s|"\w+":)')  # An indented one, with or without its first line.
-# Agents write their answers to Markdown files, and an answer may quote a log.
-_PROSE = (".md", ".patch", ".diff")
+# An answer or a patch may quote a log, and on Windows SQLite locks its `-shm` file.
+_NEVER_LOGS = (".md", ".patch", ".diff", "-shm")
 _KEPT_BYTES = 2**20
 
 COMPRESSED = gap("compressed-log", "A compressed file among the logs was not read. Upload logs uncompressed.")
@@ -45,12 +45,13 @@ class Recognised(NamedTuple):
 @contextmanager
 def recognise(file: LogFile) -> Iterator[Recognised | Caveat | Flaws]:
     """Open a file as an agent's log. Otherwise give the reason it is not read, or its flaws (none if it is no log)."""
+    if file.name.lower().endswith(_NEVER_LOGS):
+        yield Flaws()
+        return
     try:
         with file.open() as stream:
             head = stream.peek(BUFFER_BYTES)
-            if file.name.lower().endswith(_PROSE):
-                yield Flaws()
-            elif _BINARY.match(head):
+            if _BINARY.match(head):
                 yield _recognise_binary(file, head)
             else:
                 yield _recognise_text(file, head, read_texts(file, stream))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.forge.address import named_pull_request
+from runcost_action.address import named_pull_request
 from runcost_action.sessions import RunInfo
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from functools import partial
 from typing import Literal
 
@@ -12,19 +11,14 @@ from runcost_action import workers
 from runcost_action.accounting import Accounts, Estimate, account
 from runcost_action.errors import SettingError
 from runcost_action.model import Report
+from runcost_action.notices import NO_PRICE_LIST
 from runcost_action.reading import Reading, read
 from runcost_action.runs import Selection
-from runcost_action.sessions import Caveat
-from runcost_action.sources.files import Source, check_unchanged, list_files
+from runcost_action.sources.files import Source, check_unchanged, closing_archives, list_files
 
 logger = logging.getLogger(__name__)
 
 Scope = Literal["run", "pull-request"]
-
-NO_PRICE_LIST = Caveat(
-    "no-price-list",
-    "No estimates were made: list prices need Python 3.11 or later, and the `prices` extra of run-cost.",
-)
 
 
 def summarize(
@@ -38,18 +32,15 @@ def summarize(
     if not paths or scope not in ("run", "pull-request"):
         raise SettingError("summarize() needs a path and a known scope.", 'The scope is "run" or "pull-request".')
     selection = Selection(agent_run=agent_run or "", whole_pull_request=scope == "pull-request")
-    reading = read_sources([Source(os.fspath(path)) for path in paths], selection)
-    return count(reading, allow_partial=allow_partial, estimate_missing_cost=estimate_missing_cost).report
+    with closing_archives():
+        reading = read_sources([Source(os.fspath(path)) for path in paths], selection)
+        return count(reading, allow_partial=allow_partial, estimate_missing_cost=estimate_missing_cost).report
 
 
 def read_sources(sources: list[Source], selection: Selection, progress: workers.Progress = lambda *_: None) -> Reading:
-    try:
-        files = list_files(sources)
-        reading = read(sources, files, selection, partial(workers.scan_files, progress=progress))
-        check_unchanged(sources, files)
-    finally:
-        if archive := sys.modules.get("runcost_action.sources.archive"):
-            archive.close_archives()
+    files = list_files(sources)
+    reading = read(sources, files, selection, partial(workers.scan_files, progress=progress))
+    check_unchanged(sources, files)
     logger.info("Logs read: %d. Other files passed over: %d.", len(reading.logs), reading.passed_over)
     return reading
 
@@ -68,6 +59,7 @@ def count(reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool)
 def _price_list() -> Estimate | None:
     try:
         from runcost_action.prices import list_price
-    except ImportError:
+    except ImportError as error:
+        logger.info("%s", error)
         return None
     return list_price

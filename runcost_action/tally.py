@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from runcost_action.model import Cost, ModelTotals, Stage, Step, Table, Tokens, Totals
+from runcost_action.model import Cost, ModelTotals, Run, Stage, Step, Table, Tokens, Totals
 from runcost_action.sessions import Caveat, Session, Usage
 from runcost_action.totals import UNKNOWN_MODEL, cost_fields, lower_bound, sum_known, sum_of
 
@@ -32,6 +32,14 @@ class Tally(Struct, gc=False):
 class Tallied(Struct, gc=False):
     session: Session
     by_model: list[Tally]
+
+
+class Part(Struct):
+    """One run's share."""
+
+    table: Table
+    runs: tuple[Run, ...]
+    is_latest: bool
 
 
 def tally_session(session: Session) -> Tallied:
@@ -159,8 +167,8 @@ def bounded(totals: _T, caveats: Iterable[Caveat]) -> _T:
 
 @lru_cache(maxsize=256)
 def _model_name(model: str | None) -> str:
-    """A local server may name a model by its file, and paths are not published."""
-    return re.sub(r"\A(?:[~.]*|[A-Za-z]:)[/\\](?:.*[/\\](?=.))?", "", model or "") or UNKNOWN_MODEL
+    """A model may be named by its file, or by an ARN with an account's number. Only the last part is published."""
+    return re.sub(r"\A(?:[~.]*|[A-Za-z]:|arn:[^/]*)[/\\](?:.*[/\\](?=.))?", "", model or "") or UNKNOWN_MODEL
 
 
 def _bound(caveat: Caveat) -> Totals:

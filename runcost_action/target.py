@@ -1,9 +1,12 @@
 """Which pull request a report belongs on, if any."""
 
+from collections.abc import Callable
+
+from runcost_action.address import named_pull_request
 from runcost_action.agents.patchmill.runs import MADE_NO_PULL_REQUEST, MERGED
-from runcost_action.errors import ForgeError
-from runcost_action.forge.address import named_pull_request
+from runcost_action.errors import ForgeError, RunCostError
 from runcost_action.forge.config import ForgeConfig
+from runcost_action.forge.connect import connect
 from runcost_action.forge.finding import branch_pull_request, event_pull_request
 from runcost_action.forge.protocol import Forge
 from runcost_action.forge.reference import Reference, parse_reference
@@ -16,19 +19,32 @@ class NoPullRequestError(ForgeError):
 
 
 class Target:
-    def __init__(self, forge: Forge, config: ForgeConfig, pr: str) -> None:
-        self.forge, self.config = forge, config
-        self._given = parse_reference(pr, config) if pr else None
+    """The forge and the pull request. An error is kept until its answer is needed, so that the report comes first."""
+
+    def __init__(self, configure: Callable[[], ForgeConfig], pr: str) -> None:
+        self._pr = pr
+        self._connection: tuple[Forge, ForgeConfig] | None = None
+        self._given: Reference | None = None
         self._of_event: Reference | None = None
-        self._event_error: ForgeError | None = None  # Kept until the report has been saved.
+        self._error: RunCostError | None = None
         try:
-            self._of_event = None if pr else event_pull_request(forge, config)
-        except ForgeError as error:
-            self._event_error = error
+            config = configure()
+            self._given = parse_reference(pr, config) if pr else None
+            self._connection = connect(config), config
+            self._of_event = None if pr else event_pull_request(*self._connection)
+        except RunCostError as error:
+            self._error = error
+
+    def connection(self) -> tuple[Forge, ForgeConfig]:
+        if self._connection is None:
+            assert self._error
+            raise self._error
+        return self._connection
 
     @property
-    def event_may_name_one(self) -> bool:
-        return bool(self._of_event or self._event_error)
+    def may_be_named(self) -> bool:
+        """By `pr` or by the event."""
+        return bool(self._pr or self._of_event or (self._connection and self._error))
 
     @property
     def expected(self) -> tuple[str, int] | None:
@@ -38,18 +54,21 @@ class Target:
 
     def find(self, choices: list[Choice], report: Report, *, logs_from_fork: bool) -> Reference:
         """`pr`, else the URL in the logs unless a fork could have written them, else the event's, else by branch."""
-        from_fork = logs_from_fork or self.config.event.from_fork
+        if self._error and not (self._connection or self._pr):
+            raise NoPullRequestError(self._error.cause, self._error.remedy)
+        forge, config = self.connection()
+        from_fork = logs_from_fork or config.event.from_fork
         urls = [choice.run.pr_url for choice in choices if choice.run.pr_url]
         if report.pull_request and not urls:
             urls.append(report.pull_request)
         branch = next((choice.run.branch for choice in choices if choice.run.branch), None)
         reference = self._given
         if not reference and urls and not from_fork:
-            reference = parse_reference(urls[0], self.config)
-        if not reference and self._event_error:
-            raise self._event_error
+            reference = parse_reference(urls[0], config)
+        if not reference and self._error:
+            raise self._error
         reference = reference or self._of_event
-        reference = reference or branch_pull_request(self.forge, self.config, None if from_fork else branch)
+        reference = reference or branch_pull_request(forge, config, None if from_fork else branch)
         if not reference:
             raise NoPullRequestError(
                 "No pull request is named by the logs or the event, and none is open for this branch.",

@@ -4,9 +4,9 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -89,10 +89,14 @@ def test_output_writes_what_stdout_would_get(run, tmp_path, kind):
     assert (tmp_path / "out").read_bytes().decode() == run("report", SAMPLE, "--format", kind)[1]
 
 
+def test_csv_gives_its_notices_on_stderr(run):
+    assert "may be unpriced" in run("report", FIXTURES / "pi/odd-text.latest", "--format", "csv")[2]
+
+
 def test_output_never_replaces_a_log(run, tmp_path):
     log = write_log(tmp_path / "s.jsonl", answer("a"))
     status, _, err = run("report", tmp_path, "--output", log)
-    assert (status, "one of the inputs" in err, json.loads(log.read_text())) == (2, True, answer("a"))
+    assert (status, "one of the inputs" in err, json.loads(log.read_text(encoding="utf-8"))) == (2, True, answer("a"))
 
 
 def test_output_never_replaces_the_log_of_a_run_that_is_left_out(run, tmp_path):
@@ -120,7 +124,7 @@ def test_a_long_list_of_steps_keeps_the_costliest(run, tmp_path, monkeypatch):
         (["report", SAMPLE, "--budget", "{plna: 1}"], 2, "unknown stage"),
         (["report", SAMPLE, "--budget", "0.1"], 3, "Over budget: total $0.1830 of $0.10."),
         (["report", SAMPLE, "--budget", "0.1", "--fail-on", "never"], 0, "Over budget"),
-        (["publish", SAMPLE], 2, "GITHUB_REPOSITORY"),
+        (["publish", SAMPLE], 1, "GITHUB_REPOSITORY"),
         (["publish", SAMPLE, "--token", "x"], 2, "unrecognized"),
     ],
 )
@@ -140,7 +144,7 @@ def test_publish_from_a_laptop_needs_only_the_url_and_a_token(run, repo, tmp_pat
     assert (status, "**$0.1830**" in out, repo.body(pull["number"])) == (0, True, "Text")
     assert run("publish", SAMPLE, "--pr", pull["html_url"], "--output", saved)[:2] == (0, "updated\n")
     assert repo.body(pull["number"]) == f"Text\n\n{out.strip()}"
-    assert json.loads(saved.read_text())["checkpoints"] == {"prCostSummaryUpdated": True}
+    assert json.loads(saved.read_text(encoding="utf-8"))["checkpoints"] == {"prCostSummaryUpdated": True}
     assert run("publish", saved, "--pr", pull["html_url"])[:2] == (0, "unchanged\n")
 
 
@@ -158,15 +162,14 @@ def test_a_closed_pipe_ends_quietly(kind):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-@posix_only
-def test_ctrl_c_ends_quietly(tmp_path):
-    with subprocess.Popen(
-        [*COMMAND, "view", shutil.copytree(SAMPLE, tmp_path / "logs")], stderr=subprocess.PIPE
-    ) as view:
-        assert any(b"http://127.0.0.1:" in line for line in view.stderr)
-        view.send_signal(signal.SIGINT)
-        assert view.stderr.read().strip() == b""
-    assert view.returncode in (0, 130)
+def test_ctrl_c_ends_quietly(monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cli, "read_sources", interrupt)
+    monkeypatch.setattr(cli, "short_lived", lambda: nullcontext(Result()))
+    monkeypatch.setattr(sys, "argv", ["run-cost", "report", SAMPLE])
+    assert (cli.main(), *capsys.readouterr()) == (130, "", "")
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -119,4 +119,4 @@ def test_without_the_library_the_report_says_why_it_has_no_estimate(monkeypatch)
     for module in ("genai_prices", "genai_prices.data_snapshot", "genai_prices.types"):
         monkeypatch.setitem(sys.modules, module, None)
     report = summarize(SAMPLES / "codex-action", estimate_missing_cost=True)
-    assert (report.prompt_tokens, report.estimated_cost_usd, "no-price-list" in codes(report)) == (40739, None, True)
+    assert (report.prompt_tokens, report.estimated_cost_usd, codes(report)) == (40739, None, ["no-price-list"])

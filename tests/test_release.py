@@ -33,7 +33,7 @@ class Repository:
 
     def replace(self, name, old, new):
         path = self.folder / name
-        path.write_text(path.read_text().replace(old, new, 1))
+        path.write_text(path.read_text(encoding="utf-8").replace(old, new, 1))
 
     def refusal(self, version="1.2.0"):
         done = self.run("scripts/check-release", version)

@@ -21,7 +21,7 @@ def runs(tmp_path):
 
 def edit_state(runs, **fields):
     path = runs / "issue-7.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+    path.write_text(json.dumps(json.loads(path.read_text(encoding="utf-8")) | fields))
 
 
 def add_finish_only_run(runs):
@@ -91,7 +91,7 @@ def test_the_state_file_alone_gives_patchmills_total_with_a_notice(runs):
 
 
 def test_the_planning_generations_state_file_is_read(tmp_path):
-    saved = json.loads((TWO_RUNS / "runs/issue-7.json").read_text())["runCostReport"]
+    saved = json.loads((TWO_RUNS / "runs/issue-7.json").read_text(encoding="utf-8"))["runCostReport"]
     phase = {"kind": "implementation", "pullRequest": {"url": "https://h/o/r/pull/2"}}
     state = {"issueNumber": 7, "phases": [{"kind": "spec"}, phase | {"implementation": {"runCostReport": saved}}]}
     report = summarize(write_log(tmp_path / "planning-pr-v1/issues/issue-7.json", state))

@@ -20,12 +20,14 @@ SCHEMA = Path(__file__).parents[1] / "docs/report.schema.json"
 )
 def test_a_saved_report_fits_the_schema_and_reads_back_whole(tmp_path, sample):
     report = summarize(FIXTURES / sample, scope="pull-request")
-    jsonschema.validate(json.loads(dump_report(report)), json.loads(SCHEMA.read_text()))
+    jsonschema.validate(json.loads(dump_report(report)), json.loads(SCHEMA.read_text(encoding="utf-8")))
     assert summarize(write_log(tmp_path / "report.json", dump_report(report))) == report
 
 
 def test_the_published_schema_is_the_models():
-    assert json.loads(SCHEMA.read_text()) == json.loads(report_schema()), "Regenerate it: see CONTRIBUTING.md."
+    assert json.loads(SCHEMA.read_text(encoding="utf-8")) == json.loads(report_schema()), (
+        "Regenerate it: see CONTRIBUTING.md."
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,7 @@ def test_the_published_schema_is_the_models():
 @pytest.mark.parametrize("kind", ["ours", "patchmill's"])
 def test_a_report_whose_totals_are_not_its_rows_is_refused(tmp_path, kind, old, new):
     state = TWO_RUNS / "runs/issue-7.json"
-    text = dump_report(summarize(state)).decode() if kind == "ours" else state.read_text()
+    text = dump_report(summarize(state)).decode() if kind == "ours" else state.read_text(encoding="utf-8")
     assert old in text
     with pytest.raises(InputError, match="is not valid"):
         summarize(write_log(tmp_path / "saved.json", text.replace(old, new).encode()))

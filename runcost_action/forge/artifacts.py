@@ -13,12 +13,10 @@ from runcost_action.forge.http import RefusedError
 from runcost_action.forge.protocol import Forge
 from runcost_action.forge.records import Artifact
 from runcost_action.forge.runner_store import Container, RunnerStore
-from runcost_action.forge.runs import Run, find_run, resolve_run
+from runcost_action.forge.runs import SourceRun, find_run
 from runcost_action.forge.transfer import Progress, Transfer
 
-__all__ = ["Download", "Run", "download_artifacts", "resolve_run"]
-
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _Listed = dict[str, Artifact | Container]
 
 _NAMES_SHOWN = 20
@@ -31,7 +29,7 @@ class Download:
 
 
 def download_artifacts(
-    forge: Forge, config: ForgeConfig, pattern: str, run: Run, folder: Path, progress: Progress
+    forge: Forge, config: ForgeConfig, pattern: str, run: SourceRun, folder: Path, progress: Progress
 ) -> list[Download]:
     """The newest artifact of each name that matches, in order of name."""
     listed = _list(forge, config, pattern, run)
@@ -42,7 +40,7 @@ def download_artifacts(
         raise _expired(expired[0])
     sizes = [entry.size_in_bytes for entry in chosen if isinstance(entry, Artifact)]
     transfer = Transfer(forge, config, progress, sum(sizes) if len(sizes) == len(chosen) else None)
-    log.info("Downloading %s from run %s.", _names([entry.name for entry in chosen]), run.url or run.id)
+    logger.info("Downloading %s from run %s.", _names([entry.name for entry in chosen]), run.url or run.id)
     return [_save(forge, config, entry, folder / str(index), transfer) for index, entry in enumerate(chosen)]
 
 
@@ -50,7 +48,7 @@ def _matching(names: Iterable[str], pattern: str) -> list[str]:
     return [pattern] if pattern in names else sorted(name for name in names if fnmatchcase(name, pattern))
 
 
-def _list(forge: Forge, config: ForgeConfig, pattern: str, run: Run) -> _Listed:
+def _list(forge: Forge, config: ForgeConfig, pattern: str, run: SourceRun) -> _Listed:
     if config.plain_act and not run.url:
         return _list_under_act(forge, config, pattern, run)
     has_store = config.is_forgejo and config.runtime_token and run.id == config.run_id and not config.plain_act
@@ -66,27 +64,27 @@ def _list(forge: Forge, config: ForgeConfig, pattern: str, run: Run) -> _Listed:
     return listed
 
 
-def _list_under_act(forge: Forge, config: ForgeConfig, pattern: str, run: Run) -> _Listed:
+def _list_under_act(forge: Forge, config: ForgeConfig, pattern: str, run: SourceRun) -> _Listed:
     listed = _from_store(forge, config, run) if config.runtime_token else {}
     if _matching(listed, pattern) or run.id == config.run_id:
         return listed
     try:
         on_forge = find_run(forge, config, run.id)
-        log.info("act's store has no such artifact, so the run is taken to be %s.", on_forge.url)
+        logger.info("act's store has no such artifact, so the run is taken to be %s.", on_forge.url)
         return listed | _from_api(forge, on_forge)
     except ForgeError as error:
-        log.info("%s", error.cause)
+        logger.info("%s", error.cause)
         return listed
 
 
-def _from_api(forge: Forge, run: Run) -> _Listed:
+def _from_api(forge: Forge, run: SourceRun) -> _Listed:
     # Rerunning a job repeats a name, and ids are not in the order of upload.
     artifacts = forge.retry(lambda: forge.artifacts(run.id))
     artifacts.sort(key=lambda artifact: (artifact.created_at.timestamp() if artifact.created_at else 0, artifact.id))
     return {artifact.name: artifact for artifact in artifacts}
 
 
-def _from_store(forge: Forge, config: ForgeConfig, run: Run) -> _Listed:
+def _from_store(forge: Forge, config: ForgeConfig, run: SourceRun) -> _Listed:
     return {container.name: container for container in RunnerStore(forge, config).containers(run.id)}
 
 
@@ -121,7 +119,7 @@ def _names(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
-def _miss(config: ForgeConfig, pattern: str, run: Run, names: list[str]) -> ForgeError:
+def _miss(config: ForgeConfig, pattern: str, run: SourceRun, names: list[str]) -> ForgeError:
     cause = f"Run {run.id} has no artifact that matches {pattern}; it lists {_names(names) or 'none'}."
     remedy = (
         "Check `artifact`, and that the upload comes first and sets `include-hidden-files: true`, "

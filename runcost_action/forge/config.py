@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from runcost_action.address import NUMBER, REPOSITORY, SERVER, pull_request_address
 from runcost_action.errors import SettingError
-from runcost_action.forge.address import NUMBER, REPOSITORY, SERVER, pull_request_address
 from runcost_action.forge.event import Event, read_event
 
 _GITHUB = "https://github.com"

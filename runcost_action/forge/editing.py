@@ -4,15 +4,15 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from runcost_action.address import pull_request_address
 from runcost_action.errors import ForgeError, RunCostError
-from runcost_action.forge.address import pull_request_address
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.protocol import Forge
 from runcost_action.forge.records import PullRequest
 from runcost_action.forge.reference import Reference
 from runcost_action.forge.retry import TransientError
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def edit_description(
         except RunCostError as error:
             if writes > confirmed:  # our text is known to be gone
                 raise
-            log.info("The description was updated, but could not be checked again. %s", error.cause)
+            logger.info("The description was updated, but could not be checked again. %s", error.cause)
     return edited
 
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from runcost_action.address import NUMBER, pull_request_address
 from runcost_action.errors import SettingError
-from runcost_action.forge.address import NUMBER, pull_request_address
 from runcost_action.forge.config import ForgeConfig
 
 

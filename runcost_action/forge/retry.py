@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from runcost_action.errors import ForgeError
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_WAIT_SECONDS = 70  # room for the minute that GitHub asks for after a secondary rate limit
@@ -40,6 +40,6 @@ class Retrier:
                 wait = max(error.wait, FIRST_PAUSE_SECONDS * 2 ** (failed - 1))
                 if failed >= error.attempts or self._waited + wait > MAX_WAIT_SECONDS:
                     raise
-                log.info("%s Trying again in %g s.", error.cause, wait)
+                logger.info("%s Trying again in %g s.", error.cause, wait)
                 self._waited += wait
                 sleep(wait)

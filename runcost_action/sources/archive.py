@@ -1,7 +1,6 @@
 """Zip archives, read in place: a member's name is only ever a label, never a path to write to."""
 
 import io
-import lzma
 import os
 import stat
 import zipfile
@@ -18,7 +17,6 @@ from runcost_action.sources.files import BUFFER_BYTES, LogFile
 _FAULTS: tuple[Any, ...] = (
     zipfile.BadZipFile,
     isal_zlib.error,
-    lzma.LZMAError,
     EOFError,
     RuntimeError,
     ValueError,
@@ -49,6 +47,11 @@ class _Member(io.RawIOBase):
     """A member as a raw stream that inflates with ISA-L and reports every fault as an OSError."""
 
     def __init__(self, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
+        if info.compress_type not in (
+            zipfile.ZIP_STORED,
+            zipfile.ZIP_DEFLATED,
+        ):  # zipfile would not bound their output.
+            raise OSError("the zip uses a compression method other than Deflate")
         try:
             stream: Any = archive.open(info)
         except _FAULTS as error:

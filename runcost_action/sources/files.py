@@ -1,7 +1,9 @@
 """The files of a folder, a zip or a single file, listed and opened without unpacking anything."""
 
 import os
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BufferedReader, FileIO
 from itertools import islice
 from operator import attrgetter
@@ -89,6 +91,16 @@ def check_unchanged(sources: list[Source], before: list[LogFile]) -> None:
         )
 
 
+@contextmanager
+def closing_archives() -> Iterator[None]:
+    """Zips stay open from one member to the next, and Windows cannot delete an open file."""
+    try:
+        yield
+    finally:
+        if archive := sys.modules.get("runcost_action.sources.archive"):  # It is slow to import, and often unused.
+            archive.close_archives()
+
+
 def cannot_read(name: str, error: Exception) -> InputError:
     reason = getattr(error, "strerror", None) or error
     return InputError(f"Cannot read {name}: {reason}.", "Check the path, or upload the logs again.")
@@ -124,7 +136,7 @@ def _list_folder(index: int, root: str) -> Iterator[LogFile]:
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_file(follow_symlinks=False):
-                    status = entry.stat(follow_symlinks=False)
+                    status = os.lstat(entry.path)  # On Windows, the entry's own is stale while a writer has the file.
                     yield LogFile(index, prefix + entry.name, root, status.st_size, status.st_mtime_ns)
                 elif entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, f"{prefix}{entry.name}/"))

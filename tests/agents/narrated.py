@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 
-from runcost_action import scanning, summarize, workers
 from runcost_action.recognition import recognise
 from runcost_action.runs import Selection
 from runcost_action.sources.files import Source
@@ -53,11 +52,3 @@ def tool_calls(session):
 
 def expected_calls(step):
     return [(call["label"], call["kind"], call["status"], call["input"]) for call in step["tool_calls"]]
-
-
-def summarize_in_pieces(monkeypatch, path, piece_bytes, processes=1):
-    with monkeypatch.context() as patch:
-        patch.setattr(scanning, "PIECE_BYTES", piece_bytes)
-        patch.setattr(workers, "WORK_PER_PROCESS", 1)
-        patch.setattr(workers, "usable_cores", lambda: processes)
-        return summarize(path)

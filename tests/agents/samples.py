@@ -1,13 +1,16 @@
-"""Ways to rearrange the agents' sample logs and to look at what comes of them."""
+"""Ways to rearrange the agents' sample logs, and to look at what is made of them."""
 
 import shutil
 
-from runcost_action import summary
+import pytest
+
+from runcost_action import scanning, summarize
 from runcost_action.page.narration import Narration
 from runcost_action.runs import Selection
 from runcost_action.sources.files import Source
+from runcost_action.summary import count, read_sources
 from runcost_action.transcript import Message
-from tests.logs import FIXTURES
+from tests.logs import FIXTURES, expected
 
 SAMPLES = FIXTURES / "agents"
 
@@ -30,11 +33,51 @@ def by_stage(report):
     return {stage.stage: tokens(stage) for stage in report.stages}
 
 
+def upload(root, places):
+    """Copies sample files or folders, each given by a glob, to the place that is its key."""
+    for place, pattern in places.items():
+        (source,) = SAMPLES.glob(pattern)
+        (root / place).parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if source.is_dir() else shutil.copyfile)(source, root / place)
+    return root
+
+
+def figures(totals):
+    cost = totals.estimated_cost_usd
+    return totals.prompt_tokens, totals.output_tokens, None if cost is None else round(cost, 9)
+
+
+def true_figures(case):
+    truth = expected("agents", case)
+    truth |= truth.get("inLogs", {})
+    return truth["promptTokens"], truth["outputTokens"], truth["recordedCostUsd"]
+
+
+def true_stages(case):
+    return {name: tuple(stage.values()) for name, stage in expected("agents", case)["stages"].items()}
+
+
+def by_model(report):
+    return {row.model: figures(row) for stage in report.stages for row in stage.models}
+
+
+def usage_of(path):
+    reading = read_sources([Source(str(path))], Selection())
+    return [usage for sessions in reading.sessions for session in sessions for usage in session.usage]
+
+
 def told(path):
-    """For each step, its messages as (kind, text) and its tool calls as (label, state)."""
-    reading = summary.read_sources([Source(str(path))], Selection())
-    sessions = summary.count(reading, allow_partial=False, estimate_missing_cost=False).sessions
+    """For each step, what its transcripts say: a message's kind and text, or a tool call's label and state."""
+    reading = read_sources([Source(str(path))], Selection())
+    sessions = count(reading, allow_partial=False, estimate_missing_cost=False).sessions
     return [
         [(e.kind, e.text) if isinstance(e, Message) else (e.label, e.state) for part in parts for e in part.entries]
         for parts in Narration().tell(sessions, reading)
     ]
+
+
+def summarize_in_pieces(path, piece_bytes):
+    """Cuts the files small, as a large input would be."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scanning, "PIECE_BYTES", piece_bytes)
+        return summarize(path)

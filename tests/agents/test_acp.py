@@ -8,6 +8,7 @@ from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.model import Context, Tokens
 from tests.agents import narrated
 from tests.agents.narrated import records, sample
+from tests.agents.samples import summarize_in_pieces
 from tests.logs import FIXTURES, cases, codes, expected, write_log
 
 CASES = [case for case in cases("acp") if case.startswith("acp")]
@@ -106,13 +107,8 @@ def test_each_prompt_is_shown_once_and_replays_not_at_all(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_where_a_file_is_cut_changes_nothing(case, monkeypatch):
-    assert narrated.summarize_in_pieces(monkeypatch, sample(case), 300) == summarize(sample(case))
-
-
-def test_several_processes_give_the_same_report(monkeypatch):
-    path = sample("acp-claude-two-sessions")
-    assert narrated.summarize_in_pieces(monkeypatch, path, 20, processes=2) == summarize(path)
+def test_where_a_file_is_cut_changes_nothing(case):
+    assert summarize_in_pieces(sample(case), 300) == summarize(sample(case))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -304,7 +300,7 @@ def test_the_drafts_counts_include_the_cache_and_are_counted_once(tmp_path):
 
 def test_a_factory_step_and_its_capture_are_one_step(tmp_path):
     step = expected("acp", "factory-two-steps")["runs"][0]["steps"][0]
-    capture = sample("acpx-exec-claude").read_text().replace("0.0259535", "0.04")
+    capture = sample("acpx-exec-claude").read_text(encoding="utf-8").replace("0.0259535", "0.04")
     capture = re.sub(r'"sessionId":"[^"]+"', f'"sessionId":"{step["session_id"]}"', capture)
     write_log(tmp_path / "capture.jsonl", capture.encode())
     write_log(tmp_path / "events.ndjson", *records("factory-two-steps"))

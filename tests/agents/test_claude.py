@@ -23,7 +23,7 @@ from tests.agents.claude_logs import (
     spent,
     subagent_line,
 )
-from tests.agents.uploads import (
+from tests.agents.samples import (
     SAMPLES,
     by_model,
     by_stage,

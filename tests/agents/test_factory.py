@@ -11,6 +11,7 @@ from runcost_action.model import Context, Cost
 from runcost_action.transcript import ToolCall
 from tests.agents import narrated
 from tests.agents.narrated import SAMPLES, records, sample
+from tests.agents.samples import summarize_in_pieces
 from tests.logs import FIXTURES, cases, codes, expected, write_log, zip_of
 
 CASES = [case for case in cases("acp") if case.startswith("factory")]
@@ -72,13 +73,8 @@ def test_tool_labels_and_inputs(case, want):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_where_a_file_is_cut_changes_nothing(case, monkeypatch):
-    assert narrated.summarize_in_pieces(monkeypatch, sample(case), 500) == summarize(sample(case))
-
-
-def test_several_processes_give_the_same_report(monkeypatch):
-    path = sample("factory-opencode-free")
-    assert narrated.summarize_in_pieces(monkeypatch, path, 40, processes=2) == summarize(path)
+def test_where_a_file_is_cut_changes_nothing(case):
+    assert summarize_in_pieces(sample(case), 500) == summarize(sample(case))
 
 
 def test_copies_prefixes_and_any_order_count_once(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from runcost_action import summarize
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.model import Context
-from tests.agents.uploads import (
+from tests.agents.samples import (
     SAMPLES,
     by_model,
     by_stage,

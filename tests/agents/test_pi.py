@@ -114,8 +114,9 @@ def test_a_summary_takes_the_last_model_and_a_tool_none(tmp_path):
 
 def test_a_model_named_by_its_file_loses_the_path(tmp_path):
     write_log(tmp_path / "s.jsonl", answer("a", model="/home/dev/models/tiny.gguf"), answer("b", model="org/model"))
+    write_log(tmp_path / "t.jsonl", answer("c", model="arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.x"))
     report = summarize(tmp_path)
-    assert [row.model for row in report.stages[0].models] == ["org/model", "tiny.gguf"]
+    assert [row.model for row in report.stages[0].models] == ["org/model", "tiny.gguf", "us.x"]
 
 
 @pytest.mark.parametrize("evidence", ["header", "name", "age"])

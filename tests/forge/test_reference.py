@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runcost_action.address import named_pull_request
 from runcost_action.errors import SettingError
-from runcost_action.forge.address import named_pull_request
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.reference import Reference, parse_reference
 

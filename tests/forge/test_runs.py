@@ -1,7 +1,7 @@
 import pytest
 
 from runcost_action.errors import ForgeError, SettingError
-from runcost_action.forge.runs import Run, run_url
+from runcost_action.forge.runs import SourceRun, run_url
 from tests.forge.client import Client
 from tests.lab.fake_forge import RUN_ID, RUN_NUMBER
 
@@ -27,7 +27,7 @@ def test_an_earlier_run_by_id_or_address(fake_forge, tail):
     fake_forge.add_run(500, 5)
     url = address(fake_forge, 500 if fake_forge.is_github else 5)
     client = Client(fake_forge.environ())
-    assert client.run(500) == client.run(url + tail) == Run(500, url)
+    assert client.run(500) == client.run(url + tail) == SourceRun(500, url)
 
 
 def test_forgejo_also_takes_the_number(fake_forgejo):

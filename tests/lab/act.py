@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.lab.support import free_port, upload_command, zipped
+from tests.lab.support import free_port, upload_command
 
 ROOT = Path(__file__).parents[2]
 ACTION = "patchmill/run-cost@v1"
@@ -39,12 +39,6 @@ class Act:
         self.store = folder / "store"
         self.workspace = folder / "workspace"
         self.workspace.mkdir()
-
-    def put_artifact(self, name, files, run_id=1):
-        """Leave a v4 upload in the store, which is quicker than `upload_step`."""
-        path = self.store / str(run_id) / name / f"{name}.zip"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(zipped(files))
 
     def run(self, workflow, environ, *, event="workflow_dispatch", payload=None, inputs=None, run_id=1):
         """Run a workflow file, or a list of steps as one job. Gives the finished process, with all output in stdout.

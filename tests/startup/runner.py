@@ -97,4 +97,4 @@ class Runner:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        return Step(done.returncode, done.stdout, outputs.read_text())
+        return Step(done.returncode, done.stdout, outputs.read_text(encoding="utf-8"))

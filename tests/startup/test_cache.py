@@ -16,7 +16,7 @@ LOCKS = sorted((ROOT / "startup/locks").glob("*.txt"))
 @pytest.mark.parametrize("lock", LOCKS, ids=lambda lock: lock.stem)
 def test_a_lock_holds_only_pins_and_their_hashes(lock):
     pin = r"[a-z0-9-]+==[\w.]+( ; [^/\n]+)?( \\\n    --hash=sha256:[0-9a-f]{64})+\n"
-    assert re.fullmatch(f"({pin})+", lock.read_text())
+    assert re.fullmatch(f"({pin})+", lock.read_text(encoding="utf-8"))
 
 
 def test_a_lock_is_installed_on_its_first_import(cold):
@@ -76,7 +76,7 @@ def test_a_warm_run_reuses_packages_and_bytecode_though_the_action_moved(cold, i
 def test_a_changed_lock_is_installed_anew_and_its_hashes_are_checked(warm):
     assert warm.run().printed == "ran"
     lock = warm.action / "startup/locks/core.txt"
-    lock.write_text(re.sub(r"sha256:\w{8}", "sha256:00000000", lock.read_text()))
+    lock.write_text(re.sub(r"sha256:\w{8}", "sha256:00000000", lock.read_text(encoding="utf-8")))
     assert "could not install run-cost's core packages" in warm.run().warning
 
 

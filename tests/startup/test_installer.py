@@ -25,7 +25,7 @@ def add_uv(runner):
 
 def installer_used(runner):
     (record,) = runner.cache.glob("run-cost/core-*/msgspec-*.dist-info/INSTALLER")
-    return record.read_text().strip()
+    return record.read_text(encoding="utf-8").strip()
 
 
 def user_config(runner, name, text):
@@ -107,7 +107,7 @@ def test_an_installer_gets_no_token_and_cannot_speak_to_the_runner(cold, index):
     assert "forged GET <address> failed" in step.warning
     assert "##[" not in step.log
     assert "secret" not in step.log
-    seen = (cold.temp / "seen").read_text()
+    seen = (cold.temp / "seen").read_text(encoding="utf-8")
     assert index.url in seen
     assert TOKEN not in seen
 
