@@ -8,7 +8,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from runcost_action.accounting import Accounts
 from runcost_action.arguments import build_parser
@@ -128,8 +127,8 @@ def _refuse_to_overwrite(output: str, reading: Reading) -> None:
         saved = {file.path for file, _ in reading.saved_reports if file.member is None}
         size = os.path.getsize(output)
         inputs = {file.path for file in reading.logs if file.size == size} | {source.path for source in reading.sources}
-        target = Path(output).resolve()
-        if target.suffix == ".jsonl" and any(target.is_relative_to(Path(s.path).resolve()) for s in reading.sources):
+        folders = tuple(os.path.join(os.path.realpath(source.path), "") for source in reading.sources)
+        if output.endswith(".jsonl") and os.path.realpath(output).startswith(folders):
             inputs.add(output)  # The logs of a run that was left out are not read.
         if any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs - saved):
             raise SettingError(f"--output {output} is one of the inputs.", "Name another file.")

@@ -30,11 +30,8 @@ def _drop_copies(sessions: list[Session], counted: Counted) -> list[Session]:
     seen: dict[object, Usage] = {}
     first_with_key = seen.setdefault
 
-    def is_another(session: Session, usage: Usage) -> bool:
-        """Whether usage whose key was seen before is a response of its own all the same."""
-        first = seen[usage.key]
-        if first.figures == usage.figures:
-            return False
+    def is_another(session: Session, usage: Usage, first: Usage) -> bool:
+        """Whether usage with the key of `first` and other figures is a response of its own."""
         if usage.stamp and first.stamp and usage.stamp != first.stamp:
             first = first_with_key((usage.key, usage.stamp), usage)
         if first.figures != usage.figures:
@@ -43,12 +40,19 @@ def _drop_copies(sessions: list[Session], counted: Counted) -> list[Session]:
 
     kept = []
     for session in sessions:
-        own = [u for u in session.usage if first_with_key(u.key, u) is u or is_another(session, u)]
+        own = [
+            usage
+            for usage in session.usage
+            if (first := first_with_key(usage.key, usage)) is usage
+            or (first.figures != usage.figures and is_another(session, usage, first))
+        ]
         if own or not (session.usage or session.inherited):
             kept.append(session if len(own) == len(session.usage) else replace(session, usage=own))
     for session in sessions:
-        if [u for u in session.inherited if u.key not in seen or is_another(session, u)]:
-            counted.caveats.append(INHERITED)
+        for usage in session.inherited:
+            original = seen.get(usage.key)
+            if original is None or (original.figures != usage.figures and is_another(session, usage, original)):
+                counted.caveats.append(INHERITED)
     return kept
 
 

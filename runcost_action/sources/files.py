@@ -14,7 +14,7 @@ from runcost_action import limits
 from runcost_action.errors import InputError
 
 BUFFER_BYTES = 2**16
-_LARGEST_BUFFER = 2**18
+_LARGEST_BUFFER = 2**17  # A larger one would be mapped, and paged in, anew for each file.
 SQLITE = b"SQLite format 3\0"
 
 
