@@ -43,6 +43,7 @@ class InstallError(ImportError):
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(f"{cause} {remedy}")
+        self.remedy = remedy  # Tells the action that the message needs no advice added.
 
 
 class Installer:
