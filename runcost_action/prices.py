@@ -27,7 +27,7 @@ def list_price(usage: Usage) -> float | None:
     if pricing is None or not usage.model:
         return None
     period = None if usage.at is None else usage.at // _QUARTER_HOUR_MS
-    prompt = usage.input + usage.cache_read + usage.cache_write if pricing.one_response else 0
+    prompt = usage.prompt if pricing.one_response else 0
     long_writes = min(pricing.cache_write_1h, usage.cache_write)
     counts = usage.input, usage.cache_read, usage.cache_write - long_writes, long_writes, usage.output
     for start, rates in _tiers(usage.model, period, pricing.service_tier):

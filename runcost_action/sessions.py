@@ -43,6 +43,10 @@ class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
     figures = property(attrgetter("model", "input", "cache_read", "cache_write", "output", "cost"))
 
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
 
 class Caveat(Struct, frozen=True):
     """A notice for the report. It is published, so `message` is a constant sentence with nothing from a log."""

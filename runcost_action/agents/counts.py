@@ -47,6 +47,11 @@ class Counts(Struct, frozen=True, array_like=True, gc=False):
     def tokens(self) -> int:
         return self.prompt + self.output
 
+    @property
+    def mark(self) -> str:
+        """Names a reading of a running total."""
+        return f"{self.prompt}/{self.cache_read}/{self.output}"
+
     def __bool__(self) -> bool:
         return bool(self.tokens or self.cost)
 

@@ -26,7 +26,7 @@ def context_series(step: Step, session: Session | None) -> list[int]:
     if session and session.readings:
         return session.readings
     responses = (usage for usage in session.usage if usage.pricing and usage.pricing.one_response) if session else ()
-    prompts = [size for usage in responses if (size := usage.input + usage.cache_read + usage.cache_write)]
+    prompts = [size for usage in responses if (size := usage.prompt)]
     return prompts if len(prompts) > 1 or not step.context else [step.context.used]
 
 

@@ -130,11 +130,6 @@ class ExecRun(Struct, tag=True, array_like=True, gc=False):
     children: list[str] = []
 
 
-def mark(total: Counts) -> str:
-    """Names a reading of a running total."""
-    return f"{total.prompt}/{total.cache_read}/{total.output}"
-
-
 def turn_name(turn_id: str | None, timestamp: str | None) -> str:
     return turn_id or f"at {timestamp}"
 
@@ -198,7 +193,7 @@ class _RolloutReader:
         if payload.usage is None or not payload.response_id:
             self._records.damaged("a usage record has no counts or no response id")
         if payload.usage is not None:
-            key = payload.response_id or f"{timestamp} {mark(payload.usage.counts())}"
+            key = payload.response_id or f"{timestamp} {payload.usage.counts().mark}"
             self.turn.usage.append(payload.usage.usage(key, payload.model, self._records.offset, timestamp))
             self._total = payload.thread_token_usage
 
@@ -206,7 +201,7 @@ class _RolloutReader:
         turn, last, self._total = self.turn, info.last_token_usage, info.total_token_usage
         turn.window = info.model_context_window or turn.window
         if not turn.usage and (last.input_tokens or last.output_tokens):
-            turn.events.append(last.usage(mark(self._total.counts()), None, self._records.offset, timestamp))
+            turn.events.append(last.usage(self._total.counts().mark, None, self._records.offset, timestamp))
 
     def add_delegation(self, item: _Item) -> None:
         if item.agent_thread_id:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.base import Log
-from runcost_action.agents.codex.records import ExecRun, Turn, mark
+from runcost_action.agents.codex.records import ExecRun, Turn
 from runcost_action.agents.codex.threads import Run, Thread, gather
 from runcost_action.agents.counts import KILLED, SEVERAL_RESPONSES, Counts, increments
 from runcost_action.copies import INHERITED
@@ -103,7 +103,7 @@ class _Assembly:
                 SUBAGENT_MISSING: self._lacks_subagents(thread, delegates, children),
                 INHERITED: thread.replays_absent_parent,
             }
-            readings = [u.input + u.cache_read + u.cache_write + u.output for turn in new for u in turn.usage]
+            readings = [u.prompt + u.output for turn in new for u in turn.usage]
             started = next((turn.started for turn in new if turn.started), header.started)
             ended = max((turn.ended or 0 for turn in new), default=0)
             yield Session(
@@ -136,7 +136,7 @@ class _Assembly:
                 added = Counts()
             if not added and (run in claimed or total):
                 continue
-            usage = added.usage(f"{name} total {mark(total)}", model, offset=facts.offset, pricing=SEVERAL_RESPONSES)
+            usage = added.usage(f"{name} total {total.mark}", model, offset=facts.offset, pricing=SEVERAL_RESPONSES)
             others = (tokens for tokens, other in self._smallest_totals if other != name)
             applies = {
                 NO_USAGE: facts.outcome != "completed" or not (total or name in self._parents),

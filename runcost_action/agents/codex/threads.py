@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.base import Log
-from runcost_action.agents.codex.records import ExecRun, Header, Turn, mark
+from runcost_action.agents.codex.records import ExecRun, Header, Turn
 from runcost_action.agents.counts import Counts
 from runcost_action.sessions import Pricing, Usage
 
@@ -47,7 +47,7 @@ def gather(logs: list[Log[Any]]) -> dict[str, Thread]:
     for log in sorted(outputs, key=lambda log: log.order(None)):
         for run in _whole_runs(log):
             # Output whose first line is lost can only be told from other threads by its figures.
-            name = run.facts.thread or f"unnamed {mark(run.facts.total or Counts())}"
+            name = run.facts.thread or f"unnamed {(run.facts.total or Counts()).mark}"
             (threads.get(name) or without_rollout.setdefault(name, Thread(Header(name)))).runs.append(run)
     return without_rollout | threads
 
@@ -84,7 +84,7 @@ def _with_settings(usages: list[Usage], model: str | None, tier: str | None) -> 
 def _history(thread: Thread) -> set[str | None]:
     """The turn ids and running totals that a fork of this thread may replay."""
     turns = [turn for _, turns in thread.rollouts for turn in turns]
-    totals = {mark(turn.total) for turn in turns if turn.total}
+    totals = {turn.total.mark for turn in turns if turn.total}
     return {*totals, *(turn.id for turn in turns if turn.id), *(event.key for turn in turns for event in turn.events)}
 
 
@@ -100,7 +100,7 @@ def _own_turns(thread: Thread, turns: list[Turn], history: set[str | None] | Non
                 turn.usage.append(replace(event, key=f"{owner} {event.key}"))
             seen.add(event.key)
         if turn.total:
-            seen.add(mark(turn.total))
+            seen.add(turn.total.mark)
         if turn.usage or not is_replay:
             own.append(turn)
         elif turn.events and history is None:

@@ -79,8 +79,8 @@ def _outputs(logs: list[Log[Run]]) -> dict[str | None, list[_Output]]:
 
 
 def _identity(output: _Output) -> str:
-    run, total = output.run, output.total
-    return f"{run.session} {run.started or run.latency} {total.prompt}/{total.cache_read}/{total.output}"
+    run = output.run
+    return f"{run.session} {run.started or run.latency} {output.total.mark}"
 
 
 def _whole_runs(log: Log[Run]) -> list[_Output]:
