@@ -26,7 +26,7 @@ class Accounts(NamedTuple):
     sessions: list[Session]  # One for each of the report's steps, if it was made from logs.
 
 
-def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None) -> Accounts:
+def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None, why_no_cost: Caveat) -> Accounts:
     sessions, conflicts, caveats = count_once(reading.sessions)
     caveats += [*reading.caveats, *(caveat for _, caveat in reading.unread)]
     if damage := reading.damage + conflicts:
@@ -54,9 +54,7 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
     tallied.sort(key=lambda entry: position.get(entry.session.stage, len(position)))
     caveats += [caveat for session in sessions for caveat in session.caveats]
     caveats += [notices.FROM_STATE] * bool(from_state)
-    caveats += notices.on_figures(table, sessions, estimated=estimate is not None)
-    if notices.NO_PRICE_LIST in caveats:  # Estimates were asked for, so it is no use to suggest them.
-        caveats = [caveat for caveat in caveats if caveat != notices.NO_COST]
+    caveats += notices.on_figures(table, sessions, why_no_cost)
     run = reading.choices[0].run if len(reading.choices) == 1 else None
     report = Report(
         **asdict(table),
@@ -66,7 +64,7 @@ def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None)
             *notices.on_runs_left_out(reading),
         ),
         steps=steps_of(tallied),
-        runs=tuple(run for part in sorted(parts, key=lambda part: part.is_latest) for run in part.runs),
+        runs=tuple(part.run for part in sorted(parts, key=lambda part: part.is_latest)),
         latest=merge_tables(latest, as_run) if latest and len(latest) < len(parts) else None,
         outcome=run.outcome if run else None,
         duration_ms=(run.duration_ms if run else None) or _time_at_work(sessions),
@@ -88,7 +86,7 @@ def _log_parts(reading: Reading, tallied: list[Tallied], caveats: list[Caveat]) 
     for (run, _), members in groups.items():
         if (table := table_of(members, caveats)).stages:
             totals = Run(id=run, fingerprint=_fingerprint(members), **sum_of([table]))
-            parts.append(Part(table, (totals,), run not in earlier))
+            parts.append(Part(table, totals, run not in earlier))
     return parts
 
 

@@ -27,13 +27,12 @@ FROM_STATE = Caveat(
 )
 
 
-def on_figures(table: Table, sessions: list[Session], *, estimated: bool) -> list[Caveat]:
+def on_figures(table: Table, sessions: list[Session], why_no_cost: Caveat) -> list[Caveat]:
     def usages() -> Iterator[Usage]:
         return (usage for session in sessions for usage in session.usage)
 
     applies = {
-        NO_PRICE if estimated else NO_COST: not table.complete
-        and any(u.cost is None and u.has_tokens for u in usages()),
+        why_no_cost: not table.complete and any(u.cost is None and u.has_tokens for u in usages()),
         NO_TOKENS: not table.tokens_complete and any(u.cost is not None and not u.has_tokens for u in usages()),
         LIST_PRICE: table.list_price,
         BASE_RATES: table.list_price and any(map(_has_base_rates, usages())),

@@ -26,7 +26,7 @@ def state_parts(reading: Reading, sessions: list[Session], from_logs: list[Part]
         if run.saved_report and run.id not in left_out and with_usage.isdisjoint([None, run.id, *resumed]):
             table = bounded(load_report("Patchmill's state file", run.saved_report), caveats)
             if logged_rows.isdisjoint(_rows(table)):  # Otherwise another path has the sessions behind it.
-                parts[run.issue, run.id or table] = Part(table, (Run(id=run.id or None, **sum_of([table])),), True)
+                parts[run.issue, run.id or table] = Part(table, Run(id=run.id or None, **sum_of([table])), True)
     return list(parts.values())
 
 

@@ -11,7 +11,7 @@ from runcost_action import workers
 from runcost_action.accounting import Accounts, Estimate, account
 from runcost_action.errors import SettingError
 from runcost_action.model import Report
-from runcost_action.notices import NO_PRICE_LIST
+from runcost_action.notices import NO_COST, NO_PRICE, NO_PRICE_LIST
 from runcost_action.reading import Reading, read
 from runcost_action.runs import Selection
 from runcost_action.sources.files import Source, check_unchanged, closing_archives, list_files
@@ -46,11 +46,12 @@ def read_sources(sources: list[Source], selection: Selection, progress: workers.
 
 
 def count(reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool) -> Accounts:
-    estimate = None
+    estimate, why_no_cost = None, NO_COST
     if estimate_missing_cost and any(u.cost is None for group in reading.sessions for s in group for u in s.usage):
         estimate = _price_list()
+        why_no_cost = NO_PRICE if estimate else NO_PRICE_LIST
         reading = reading if estimate else replace(reading, caveats=[*reading.caveats, NO_PRICE_LIST])
-    accounts = account(reading, allow_partial=allow_partial, estimate=estimate)
+    accounts = account(reading, allow_partial=allow_partial, estimate=estimate, why_no_cost=why_no_cost)
     for file, caveat in reading.unread[:5]:
         logger.warning("%s was not read. %s", file.name, caveat.message)
     return accounts

@@ -38,7 +38,7 @@ class Part(Struct):
     """One run's share."""
 
     table: Table
-    runs: tuple[Run, ...]
+    run: Run
     is_latest: bool
 
 

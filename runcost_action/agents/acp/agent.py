@@ -10,9 +10,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from runcost_action.agents.acp import messages as acp_messages
-from runcost_action.agents.acp import quirks
-from runcost_action.agents.acp import signals as acp_signals
+from runcost_action.agents.acp import messages, quirks, signals
 from runcost_action.agents.acp.merge import merge
 from runcost_action.agents.acp.signals import Signal
 from runcost_action.agents.acp.spending import Spent, spending
@@ -160,11 +158,11 @@ AGENT = Agent(
     formats=(
         Format(
             name="an ACP capture",
-            recognises=acp_messages.recognises,
-            record=acp_messages.Message[acp_messages.Update],
+            recognises=messages.recognises,
+            record=messages.Message[messages.Update],
             medium=Medium.STDOUT,
-            may_hold_usage=lambda record: acp_messages.mentions_usage(record.text),
-            scan=acp_signals.scan,
+            may_hold_usage=lambda record: messages.mentions_usage(record.text),
+            scan=signals.scan,
             narrator=_narrator,
             signature=rb'"method"\s*:\s*"session/(?:update|prompt)"',
         ),

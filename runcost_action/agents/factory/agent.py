@@ -10,8 +10,7 @@ from msgspec import Struct
 from runcost_action.agents.acp import quirks
 from runcost_action.agents.base import Agent, BinaryFormat, Format, Log, Narrator
 from runcost_action.agents.counts import SEVERAL_RESPONSES, covered
-from runcost_action.agents.factory import events
-from runcost_action.agents.factory import store as factory_store
+from runcost_action.agents.factory import events, store
 from runcost_action.model import USD, Context, Outcome, Tokens
 from runcost_action.sessions import Caveat, Damage, RunInfo, Session, Usage, gap
 from runcost_action.sources.files import LogFile
@@ -225,8 +224,8 @@ AGENT = Agent(
     fact=events.Fact,
     assemble=_assemble,
     binary_formats=(
-        BinaryFormat(recognises=factory_store.is_store, content=factory_store.read_events),
-        BinaryFormat(recognises=factory_store.lacks_its_wal, content=factory_store.WAL_MISSING),
+        BinaryFormat(recognises=store.is_store, content=store.read_events),
+        BinaryFormat(recognises=store.lacks_its_wal, content=store.WAL_MISSING),
     ),
     unread_text=((_CONSOLE_LINE, CONSOLE),),
 )
