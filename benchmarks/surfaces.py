@@ -8,9 +8,9 @@ from pathlib import Path
 from benchmarks.agent_logs import SESSIONS
 from benchmarks.timing import RUN_COST, holds, medians, ms, print_head, print_row, run
 from benchmarks.trees import Tree, write_tree
+from runcost_action.app.settings import parse_settings
+from runcost_action.files.listing import Source
 from runcost_action.page.live import LivePage
-from runcost_action.settings import parse_settings
-from runcost_action.sources.files import Source
 
 _API = "import sys, runcost_action; print(runcost_action.summarize(sys.argv[1]).prompt_tokens)"
 

@@ -1,3 +1,3 @@
-from runcost_action.cli import main
+from runcost_action.app.cli import main
 
 raise SystemExit(main())

@@ -37,7 +37,7 @@ def _run() -> int:
     # From here on modules come from the cache, where bytecode is worth keeping.
     sys.dont_write_bytecode = False
 
-    from runcost_action import action
+    from runcost_action.app import action
 
     return action.main()
 

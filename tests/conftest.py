@@ -3,7 +3,7 @@ import logging
 import pytest
 from hypothesis import HealthCheck, settings
 
-from runcost_action import scanning, workers
+from runcost_action.load import scan, workers
 
 pytest_plugins = ["tests.lab.fixtures"]
 
@@ -25,7 +25,7 @@ def spread_over_workers(monkeypatch):
     """Call it to treat any input as large: files are cut into many pieces, and shared with another process."""
 
     def spread():
-        monkeypatch.setattr(scanning, "PIECE_BYTES", 1500)
+        monkeypatch.setattr(scan, "PIECE_BYTES", 1500)
         monkeypatch.setattr(workers, "WORK_PER_PROCESS", 1)
         monkeypatch.setattr(workers, "usable_cores", lambda: 2)
 

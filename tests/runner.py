@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from runcost_action import action
-from runcost_action.result import Result
+from runcost_action.app import action
+from runcost_action.app.result import Result
 from tests.logs import TWO_RUNS
 
 

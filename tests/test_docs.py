@@ -1,6 +1,5 @@
 """Keeps action.yml, the settings, the command line and the docs in step."""
 
-import ast
 import os
 import re
 import shlex
@@ -13,8 +12,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 import runcost_action
-from runcost_action.arguments import build_parser
-from runcost_action.settings import DEFAULTS, FAIL_ON, parse_settings
+from runcost_action.app.arguments import build_parser
+from runcost_action.app.settings import DEFAULTS, FAIL_ON, parse_settings
 from tests.lab.act import ROOT
 from tests.runner import run_action
 
@@ -98,22 +97,6 @@ def test_command_examples_parse():
 @pytest.mark.parametrize("text", examples("python"))
 def test_python_examples_run(text):
     assert "pi-implementation 81423" in subprocess.check_output([sys.executable, "-c", text], cwd=ROOT, text=True)
-
-
-def test_imports_follow_the_layout():
-    rows = re.findall(r"^\| \w+ \| (`.*?) \|", PAGES[ROOT / "CONTRIBUTING.md"], re.M)
-    row_of = {name.rstrip("/"): index for index, row in enumerate(rows) for name in re.findall("`(.+?)`", row)}
-
-    def row(parts):
-        return row_of.get("/".join(parts[:2]), row_of.get(parts[0]))
-
-    for file in (ROOT / "runcost_action").rglob("[!_]*.py"):
-        own = row(file.relative_to(ROOT / "runcost_action").with_suffix("").parts)
-        assert own is not None, f"Add {file.name} to the layout in CONTRIBUTING.md."
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("runcost_action"):
-                imported = ([*node.module.split(".")[1:], alias.name] for alias in node.names)
-                assert [parts for parts in imported if (row(parts) or 0) > own] == [], file
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

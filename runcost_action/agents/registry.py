@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
-from runcost_action.agents.base import Agent, Format
+from runcost_action.agents.shared.contract import Agent, Format
 
 # Where two of them record one session equally well, the earlier one is used.
 MODULES = (
@@ -27,7 +27,8 @@ def formats() -> Iterator[tuple[str, Format]]:
 
 @cache
 def agent(module: str) -> Agent:
-    found: Agent = import_module(f"runcost_action.agents.{module}.agent").AGENT
+    path = "runs.patchmill_records" if module == "patchmill" else f"agents.{module}.agent"
+    found: Agent = import_module(f"runcost_action.{path}").AGENT
     return found
 
 

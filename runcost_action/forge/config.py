@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from runcost_action.address import NUMBER, REPOSITORY, SERVER, pull_request_address
 from runcost_action.errors import SettingError
 from runcost_action.forge.event import Event, read_event
+from runcost_action.urls import NUMBER, REPOSITORY, SERVER, pull_request_address
 
 _GITHUB = "https://github.com"
 _GITHUB_API = "https://api.github.com"

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from runcost_action.address import run_address
+from runcost_action.urls import run_address
 
 
 class Repository(Struct, frozen=True):

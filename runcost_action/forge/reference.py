@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from runcost_action.address import NUMBER, pull_request_address
 from runcost_action.errors import SettingError
 from runcost_action.forge.config import ForgeConfig
+from runcost_action.urls import NUMBER, pull_request_address
 
 
 @dataclass(frozen=True)

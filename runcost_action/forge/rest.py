@@ -8,13 +8,13 @@ from typing import TypeVar
 import msgspec
 import requests
 
-from runcost_action.address import pull_request_address
 from runcost_action.errors import ForgeError
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.deadline import in_time
 from runcost_action.forge.http import USER_AGENT, Purpose, RefusedError, Reply, check, decode, reaching
 from runcost_action.forge.records import Artifact, PullRequest, Repository, WorkflowRun
 from runcost_action.forge.retry import Retrier
+from runcost_action.urls import pull_request_address
 
 T = TypeVar("T")
 Query = dict[str, str | int]

@@ -4,11 +4,11 @@ import logging
 import re
 from dataclasses import dataclass
 
-from runcost_action.address import NUMBER, Address, run_address
 from runcost_action.errors import ForgeError, SettingError
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.protocol import Forge
 from runcost_action.forge.records import WorkflowRun
+from runcost_action.urls import NUMBER, Address, run_address
 
 logger = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from runcost_action.model import Stage, Step, Table
+from runcost_action.agents.shared.session import Session
 from runcost_action.render.rows import stage_shares
-from runcost_action.sessions import Session
+from runcost_action.report import Stage, Step, Table
 
 _MAX_POINTS = 80
 _MAX_SLICES = 6  # The style sheet has this many colours.

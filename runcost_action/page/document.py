@@ -9,15 +9,15 @@ from typing import Any
 
 import jinja2
 
-from runcost_action.accounting import Accounts
+from runcost_action.agents.shared.transcript import ToolCall, excerpt
+from runcost_action.count.accounts import Accounts
 from runcost_action.errors import RunCostError
+from runcost_action.load.reading import Reading
 from runcost_action.page import charts
 from runcost_action.page.narration import Narration
 from runcost_action.page.steps import shown_steps
-from runcost_action.reading import Reading
 from runcost_action.render import figures, rows
 from runcost_action.stages import stage_label
-from runcost_action.transcript import ToolCall, excerpt
 
 # Colour codes, then whatever would be invisible, reorder the text around it, or fail to encode.
 _UNPRINTABLE = re.compile(

@@ -5,14 +5,14 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from runcost_action.accounting import Accounts
+from runcost_action.count.accounts import Accounts
 from runcost_action.errors import RunCostError
+from runcost_action.files.listing import LogFile, Source, list_files
+from runcost_action.load.follow import Follower
+from runcost_action.load.reading import Reading, read
 from runcost_action.page.document import render_live, render_problem
-from runcost_action.page.follower import Follower
 from runcost_action.page.narration import Narration
-from runcost_action.reading import Reading, read
-from runcost_action.runs import Selection
-from runcost_action.sources.files import LogFile, Source, list_files
+from runcost_action.runs.choosing import Selection
 
 
 class Snapshot(NamedTuple):

@@ -3,19 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
-from runcost_action import limits
-from runcost_action.agents.base import Narrator
-from runcost_action.reading import Reading
-from runcost_action.recognition import Recognised, recognise
-from runcost_action.sessions import Session
-from runcost_action.sources.files import LogFile
-from runcost_action.sources.lines import read_lines
-from runcost_action.sources.records import Records
-from runcost_action.transcript import Transcript, Transcripts
+from runcost_action.agents.shared.contract import Narrator
+from runcost_action.agents.shared.session import Session
+from runcost_action.agents.shared.transcript import Transcript, Transcripts
+from runcost_action.files.lines import read_lines
+from runcost_action.files.listing import LogFile
+from runcost_action.files.records import Records
+from runcost_action.load.detect import Recognised, recognise
+from runcost_action.load.follow import Extent
+from runcost_action.load.reading import Reading
 
 BUDGET = 2_500_000  # Characters.
 _ROOM_FOR_STEP, _ROOM_FOR_PART = 25_000, 2_000  # With less than this, a transcript is not worth showing.
@@ -24,13 +24,6 @@ _MAX_RECORDS = 300_000  # Decoded from one file before skipping to its end.
 _END_BYTES = 2**20  # The end of a file is never skipped.
 
 _Part = tuple[LogFile, str]
-
-
-class Extent(NamedTuple):
-    """How much of a file is there to be read."""
-
-    edition: object = None  # Stays equal for as long as the file only grows.
-    end: int = limits.MAX_TOTAL_BYTES
 
 
 class Narration:

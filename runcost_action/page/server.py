@@ -11,13 +11,13 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from runcost_action.accounting import Accounts
+from runcost_action.count.accounts import Accounts
 from runcost_action.errors import RunCostError
+from runcost_action.files.listing import Source, list_files
+from runcost_action.load.reading import Reading
 from runcost_action.page.document import policy
 from runcost_action.page.live import LivePage
-from runcost_action.reading import Reading
-from runcost_action.runs import Selection
-from runcost_action.sources.files import Source, list_files
+from runcost_action.runs.choosing import Selection
 
 logger = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ import hashlib
 from collections import Counter
 from typing import NamedTuple
 
-from runcost_action.accounting import Accounts
-from runcost_action.model import Step
+from runcost_action.agents.shared.transcript import Transcript
+from runcost_action.count.accounts import Accounts
+from runcost_action.load.reading import Reading
 from runcost_action.page.charts import context_series
 from runcost_action.page.narration import Narration
-from runcost_action.reading import Reading
-from runcost_action.transcript import Transcript
+from runcost_action.report import Step
 
 MAX_STEPS = 500
 

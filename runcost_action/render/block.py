@@ -1,11 +1,11 @@
 """The block in a pull request's description."""
 
-from runcost_action.budget import Verdict
-from runcost_action.description import BLOCK
-from runcost_action.model import Report, Table
+from runcost_action.count.budget import Verdict
 from runcost_action.render import markdown
+from runcost_action.render.markers import BLOCK
 from runcost_action.render.rows import Detail, Row, headings, table_rows
 from runcost_action.render.verdict import budget_lines
+from runcost_action.report import Report, Table
 
 _MOST_LINES = 20
 _PROMPT_NOTE = "Prompt tokens include uncached input, cache reads, and cache writes."

@@ -3,7 +3,7 @@
 from decimal import ROUND_HALF_UP, Decimal
 from decimal import Context as Precision
 
-from runcost_action.model import USD, Context, Cost, Step, Totals
+from runcost_action.report import USD, Context, Cost, Step, Totals
 
 UNKNOWN = "—"
 _NAME_LENGTH = 100

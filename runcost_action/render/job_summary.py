@@ -1,8 +1,8 @@
 """The workflow job's summary page."""
 
-from runcost_action.budget import Verdict
-from runcost_action.model import Report, Totals
+from runcost_action.count.budget import Verdict
 from runcost_action.render import block, figures, markdown, rows
+from runcost_action.report import Report, Totals
 from runcost_action.stages import stage_label
 
 # With names cut short, these keep any summary far below GitHub's 1 MiB.

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
-from runcost_action.model import USD, Report, Stage, Step, Table, Totals
 from runcost_action.render import figures
+from runcost_action.report import USD, Report, Stage, Step, Table, Totals
 from runcost_action.stages import stage_label
 
 STEP_HEADINGS = ("Step", "Stage", "Model", "Outcome", "Tool calls", "Context", "Cost")

@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from runcost_action.model import Context, Cost, Report
 from runcost_action.render.figures import printable
+from runcost_action.report import Context, Cost, Report
 
 _COST_COLUMNS = ("cost", "currency", "complete", "list_price")
 

@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from runcost_action.budget import Verdict
-from runcost_action.model import Report
+from runcost_action.count.budget import Verdict
 from runcost_action.render import figures, rows
 from runcost_action.render.verdict import budget_lines
+from runcost_action.report import Report
 
 _UNLIMITED_WIDTH = 1000
 _ROOMY_WIDTH = 90

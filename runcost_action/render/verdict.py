@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from runcost_action.budget import Check, Verdict
-from runcost_action.model import USD, Cost
+from runcost_action.count.budget import Check, Verdict
 from runcost_action.render import figures
+from runcost_action.report import USD, Cost
 from runcost_action.stages import stage_label
 
 _MOST_CHECKS = 20

@@ -3,12 +3,12 @@
 import json
 from collections import defaultdict
 
-from runcost_action.recognition import recognise
-from runcost_action.runs import Selection
-from runcost_action.sources.files import Source
-from runcost_action.sources.records import Dialect, Records
-from runcost_action.summary import count, read_sources
-from runcost_action.transcript import Message, ToolCall, Transcript
+from runcost_action.agents.shared.transcript import Message, ToolCall, Transcript
+from runcost_action.count.api import count, read_sources
+from runcost_action.files.listing import Source
+from runcost_action.files.records import Dialect, Records
+from runcost_action.load.detect import recognise
+from runcost_action.runs.choosing import Selection
 from tests.logs import FIXTURES
 
 SAMPLES = FIXTURES / "acp"

@@ -4,12 +4,13 @@ import shutil
 
 import pytest
 
-from runcost_action import scanning, summarize
+from runcost_action import summarize
+from runcost_action.agents.shared.transcript import Message
+from runcost_action.count.api import count, read_sources
+from runcost_action.files.listing import Source
+from runcost_action.load import scan
 from runcost_action.page.narration import Narration
-from runcost_action.runs import Selection
-from runcost_action.sources.files import Source
-from runcost_action.summary import count, read_sources
-from runcost_action.transcript import Message
+from runcost_action.runs.choosing import Selection
 from tests.logs import FIXTURES, expected
 
 SAMPLES = FIXTURES / "agents"
@@ -79,5 +80,5 @@ def told(path):
 def summarize_in_pieces(path, piece_bytes):
     """Cuts the files small, as a large input would be."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scanning, "PIECE_BYTES", piece_bytes)
+        patch.setattr(scan, "PIECE_BYTES", piece_bytes)
         return summarize(path)

@@ -5,7 +5,7 @@ import pytest
 
 from runcost_action import summarize
 from runcost_action.errors import DamagedLogError, NoUsageError
-from runcost_action.model import Context, Tokens
+from runcost_action.report import Context, Tokens
 from tests.agents import narrated
 from tests.agents.narrated import records, sample
 from tests.agents.samples import summarize_in_pieces

@@ -5,10 +5,10 @@ import pytest
 
 from runcost_action import summarize
 from runcost_action.agents.claude import agent as claude
+from runcost_action.agents.shared.session import Pricing, epoch_ms
 from runcost_action.errors import DamagedLogError
-from runcost_action.model import Context
-from runcost_action.sessions import Pricing, epoch_ms
-from runcost_action.sources.lines import objects_in
+from runcost_action.files.lines import objects_in
+from runcost_action.report import Context
 from tests.agents.claude_logs import (
     HAIKU,
     NEW,

@@ -2,11 +2,13 @@ import os
 
 import pytest
 
-from runcost_action import scanning, summarize, summary
+from runcost_action import summarize
+from runcost_action.count import api
 from runcost_action.errors import DamagedLogError, NoUsageError
-from runcost_action.model import Context, Tokens
-from runcost_action.runs import Selection
-from runcost_action.sources.files import Source
+from runcost_action.files.listing import Source
+from runcost_action.load import scan
+from runcost_action.report import Context, Tokens
+from runcost_action.runs.choosing import Selection
 from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told
 from tests.logs import at, cases, codes, write_log
 
@@ -223,13 +225,13 @@ def test_killed_and_failed_runs_have_their_outcomes():
 
 @pytest.mark.parametrize("piece", [40, 10**6])
 def test_the_model_and_tier_carry_on_to_later_responses(tmp_path, monkeypatch, piece):
-    monkeypatch.setattr(scanning, "PIECE_BYTES", piece)
+    monkeypatch.setattr(scan, "PIECE_BYTES", piece)
     fast = event("thread_settings_applied", thread_settings={"service_tier": "priority"})
     standard = event("thread_settings_applied", thread_settings={})
     first = turn("u1", line("turn_context", model="a"), token_count(1, 1), fast, token_count(1, 2))
     second = turn("u2", token_count(1, 3), line("turn_context", model="b"), standard, token_count(1, 4))
     path = write_log(tmp_path / "log.jsonl", meta(), *first, *second)
-    ((session,),) = summary.read_sources([Source(str(path))], Selection()).sessions
+    ((session,),) = api.read_sources([Source(str(path))], Selection()).sessions
     found = [(usage.model, usage.pricing.service_tier) for usage in session.usage]
     assert found == [("a", None), ("a", "priority"), ("a", "priority"), ("b", None)]
 
@@ -240,7 +242,7 @@ def test_the_model_and_tier_carry_on_to_later_responses(tmp_path, monkeypatch, p
 )
 def test_where_a_file_is_cut_changes_nothing(monkeypatch, case, piece):
     whole = summarize(SAMPLES / case)
-    monkeypatch.setattr(scanning, "PIECE_BYTES", piece)
+    monkeypatch.setattr(scan, "PIECE_BYTES", piece)
     assert summarize(SAMPLES / case) == whole
 
 

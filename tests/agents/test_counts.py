@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runcost_action.agents.counts import Counts, increments
+from runcost_action.agents.shared.counts import Counts, increments
 
 counts = st.builds(Counts, *[st.integers(0, 10**9)] * 4)
 

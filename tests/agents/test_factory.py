@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from runcost_action import summarize
+from runcost_action.agents.shared.transcript import ToolCall
 from runcost_action.errors import DamagedLogError, InputError, NoUsageError
-from runcost_action.model import Context, Cost
-from runcost_action.transcript import ToolCall
+from runcost_action.report import Context, Cost
 from tests.agents import narrated
 from tests.agents.narrated import SAMPLES, records, sample
 from tests.agents.samples import summarize_in_pieces

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from runcost_action import scanning, summarize
+from runcost_action import summarize
 from runcost_action.errors import DamagedLogError
-from runcost_action.model import Context, Tokens
+from runcost_action.load import scan
+from runcost_action.report import Context, Tokens
 from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told
 from tests.logs import at, codes, write_log
 
@@ -181,7 +182,7 @@ def test_copies_of_a_chat_that_disagree_are_damage(tmp_path):
 @pytest.mark.parametrize("case", ["gemini-both", "gemini-both-killed", "gemini-chats", "gemini-stream"])
 def test_where_a_file_is_cut_changes_nothing(monkeypatch, case):
     whole = summarize(SAMPLES / case)
-    monkeypatch.setattr(scanning, "PIECE_BYTES", 200)
+    monkeypatch.setattr(scan, "PIECE_BYTES", 200)
     assert summarize(SAMPLES / case) == whole
 
 

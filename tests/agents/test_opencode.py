@@ -6,7 +6,7 @@ import pytest
 
 from runcost_action import summarize
 from runcost_action.errors import DamagedLogError, NoUsageError
-from runcost_action.model import Context
+from runcost_action.report import Context
 from tests.agents.samples import (
     SAMPLES,
     by_model,

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from runcost_action.description import BLOCK, splice
 from runcost_action.forge.forgejo import Forgejo
+from runcost_action.publish.description import BLOCK, splice
 from tests.lab.act import ACTION, upload_step
 from tests.logs import FIXTURES
 from tests.runner import patchmill_runs, run_action

@@ -5,9 +5,9 @@ import json
 from runcost_action.forge.artifacts import download_artifacts
 from runcost_action.forge.config import forge_config
 from runcost_action.forge.connect import connect
-from runcost_action.forge.editing import edit_description
 from runcost_action.forge.reference import parse_reference
 from runcost_action.forge.runs import resolve_run
+from runcost_action.publish.editing import edit_description
 
 
 def add_cost(body):

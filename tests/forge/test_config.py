@@ -124,7 +124,7 @@ def test_an_unreadable_event_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("modules", "expected"),
     [
-        ("description forge.config forge.reference forge.connect forge.editing forge.finding", "[]"),
+        ("publish.description forge.config forge.reference forge.connect publish.editing forge.finding", "[]"),
         ("forge.forgejo forge.artifacts", "['requests']"),
     ],
 )

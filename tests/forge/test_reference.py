@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runcost_action.address import named_pull_request
 from runcost_action.errors import SettingError
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.reference import Reference, parse_reference
+from runcost_action.urls import named_pull_request
 
 CONFIG = ForgeConfig("https://api.github.com", "https://github.com", "author/demo")
 URL = "https://github.com/author/demo/pull/12"

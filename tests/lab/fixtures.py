@@ -56,3 +56,9 @@ def waits(monkeypatch):
     seconds = []
     monkeypatch.setattr("runcost_action.forge.retry.sleep", seconds.append)
     return seconds
+
+
+@pytest.fixture(params=["fake_github", "fake_forgejo", "repo"])
+def any_forge(request):
+    """Both clients: on the stand-ins, and on the real Gitea."""
+    return request.getfixturevalue(request.param)

@@ -3,11 +3,11 @@
 import json
 from functools import partial
 
+from runcost_action.count.api import count, read_sources
+from runcost_action.files.listing import Source
 from runcost_action.page.document import render_page
 from runcost_action.page.live import LivePage
-from runcost_action.runs import Selection
-from runcost_action.sources.files import Source
-from runcost_action.summary import count, read_sources
+from runcost_action.runs.choosing import Selection
 from tests.logs import FIXTURES, answer
 
 TWO_STEPS = FIXTURES / "acp/factory-two-steps.jsonl"

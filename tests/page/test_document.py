@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from runcost_action import summarize
-from runcost_action.saved import dump_report
+from runcost_action.count.saved import dump_report
 from tests.logs import FIXTURES, answer, header, write_log
 from tests.page.pages import TWO_STEPS, factory_step, render, said
 

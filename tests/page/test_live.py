@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from runcost_action import scanning
 from runcost_action.agents.factory.transcript import FactoryNarrator
+from runcost_action.load import scan
 from runcost_action.page import narration
 from tests.logs import FIXTURES, header, write_log, zip_of
 from tests.page.pages import TWO_STEPS_LINES, append, follow, render, said
@@ -41,8 +41,8 @@ def test_a_log_written_in_pieces_gives_the_page_of_the_whole(tmp_path, sample):
 def test_only_what_was_added_is_decoded(tmp_path, monkeypatch, name):
     log, page = write_log(tmp_path / name, *TWO_STEPS_LINES[:20]), follow(tmp_path)
     before = page.snapshot()
-    scanned, narrated, scan_texts = [], [], scanning.scan_texts
-    monkeypatch.setattr(scanning, "scan_texts", lambda *args: scanned.append(args[0].size) or scan_texts(*args))
+    scanned, narrated, scan_texts = [], [], scan.scan_texts
+    monkeypatch.setattr(scan, "scan_texts", lambda *args: scanned.append(args[0].size) or scan_texts(*args))
     monkeypatch.setattr(FactoryNarrator, "add", lambda _, event: narrated.append(event.seq))
     assert page.snapshot() is before
     append(log, TWO_STEPS_LINES[20], TWO_STEPS_LINES[21][:50])

@@ -2,11 +2,11 @@ import pytest
 from msgspec.structs import replace
 
 from runcost_action.agents.pi.transcript import PiNarrator
+from runcost_action.count.api import read_sources
+from runcost_action.files.listing import Source
 from runcost_action.page import narration, steps
 from runcost_action.page.charts import outline
-from runcost_action.runs import Selection
-from runcost_action.sources.files import Source
-from runcost_action.summary import read_sources
+from runcost_action.runs.choosing import Selection
 from tests.logs import FIXTURES, header, write_log, zip_of
 from tests.page.pages import render, said, strictly
 

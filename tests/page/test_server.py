@@ -10,9 +10,9 @@ import requests
 from playwright.sync_api import expect
 
 from runcost_action.errors import RunCostError
+from runcost_action.files.listing import Source
 from runcost_action.page.server import serve
-from runcost_action.runs import Selection
-from runcost_action.sources.files import Source
+from runcost_action.runs.choosing import Selection
 from tests.logs import header, write_log
 from tests.page.pages import TWO_STEPS, TWO_STEPS_LINES, append, said, strictly
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runcost_action.transcript import Message, Transcript, excerpt
+from runcost_action.agents.shared.transcript import Message, Transcript, excerpt
 
 
 def test_long_texts_are_cut_before_any_entry_is_left_out():

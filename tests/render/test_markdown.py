@@ -12,15 +12,15 @@ from markdown_it import MarkdownIt
 
 import runcost_action
 from runcost_action import summarize
-from runcost_action.budget import Verdict
+from runcost_action.agents.shared.session import Caveat
+from runcost_action.app.settings import parse_settings
+from runcost_action.count.budget import Verdict
+from runcost_action.count.saved import dump_report
 from runcost_action.errors import DescriptionError
+from runcost_action.publish.revision import Revision
 from runcost_action.render import markdown
 from runcost_action.render.block import render_block
 from runcost_action.render.job_summary import render_summary
-from runcost_action.revision import Revision
-from runcost_action.saved import dump_report
-from runcost_action.sessions import Caveat
-from runcost_action.settings import parse_settings
 from tests.logs import FIXTURES, TWO_RUNS, answer, cases, write_log
 
 NO_BUDGET = Verdict([])

@@ -44,7 +44,7 @@ class Runner:
         self.action, self.bin, self.workspace, self.temp, self.cache = (
             home / name for name in ("action", "bin", "workspace", "temp", "tool cache")
         )
-        for folder in (self.action / "runcost_action", self.bin, self.workspace, self.temp):
+        for folder in (self.action / "runcost_action/app", self.bin, self.workspace, self.temp):
             folder.mkdir(parents=True)
         shutil.copytree(ROOT / "startup", self.action / "startup", ignore=shutil.ignore_patterns("__pycache__"))
         (self.action / "runcost_action/__init__.py").write_text("import msgspec\n")
@@ -64,7 +64,7 @@ class Runner:
     def set_main(self, body):
         """Make `body` the action's main(), which then returns 0."""
         source = f"import os, sys\ndef main():\n{textwrap.indent(textwrap.dedent(body), '    ')}\n    return 0\n"
-        (self.action / "runcost_action/action.py").write_text(source, encoding="utf-8")
+        (self.action / "runcost_action/app/action.py").write_text(source, encoding="utf-8")
 
     def set_program(self, name, script):
         program = self.bin / name

@@ -67,7 +67,7 @@ def test_a_warm_run_reuses_packages_and_bytecode_though_the_action_moved(cold, i
     assert {"action", "sessions"} <= {path.name.partition(".")[0] for path in before}
     index.requests.clear()
     cold.action = cold.action.rename(cold.home / "next job's action")
-    os.utime(cold.action / "runcost_action/action.py", (1, 1))
+    os.utime(cold.action / "runcost_action/app/action.py", (1, 1))
     assert cold.run().printed == "ran"
     assert {path: path.stat().st_mtime_ns for path in cold.cache.rglob("*.pyc")} == before
     assert index.requests == []

@@ -15,13 +15,13 @@ from runcost_action.agents.acp.merge import merge
 from runcost_action.agents.acp.signals import Signal
 from runcost_action.agents.acp.spending import Spent, spending
 from runcost_action.agents.acp.turns import Capture, Stream, Turn
-from runcost_action.agents.base import Agent, Format, Log, Narrator
-from runcost_action.agents.counts import SEVERAL_RESPONSES, Counts
-from runcost_action.model import USD, Cost
-from runcost_action.sessions import Damage, Session, Usage
-from runcost_action.sources.records import Medium
+from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.session import Damage, Session, Usage
+from runcost_action.agents.shared.transcript import Transcripts
+from runcost_action.files.records import Medium
+from runcost_action.report import USD, Cost
 from runcost_action.stages import DEFAULT_STAGE
-from runcost_action.transcript import Transcripts
 
 _AMOUNT = attrgetter("amount")
 _ROTATED = re.compile(r"(.*\.stream)(?:\.(\d{1,9}))?\.ndjson", re.DOTALL)

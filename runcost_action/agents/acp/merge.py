@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
 from runcost_action.agents.acp.turns import Capture, Turn
-from runcost_action.sessions import Damage
+from runcost_action.agents.shared.session import Damage
 
 Series = list[tuple[Turn, float]]  # One capture's readings of a running total.
 

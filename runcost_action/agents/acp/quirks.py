@@ -2,7 +2,7 @@
 
 import re
 
-from runcost_action.sessions import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, gap
 
 CLAUDE = "Claude Code"
 OPENCODE = "opencode"

@@ -4,9 +4,9 @@ from msgspec import UNSET, Struct, UnsetType
 
 from runcost_action.agents.acp.messages import Body, Message, Reported, RequestId, U, Update, mentions_usage, unwrap
 from runcost_action.agents.acp.quirks import SUBAGENT_ARGUMENT, currency_code
-from runcost_action.agents.counts import Counts
-from runcost_action.model import Cost
-from runcost_action.sources.records import Records
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.files.records import Records
+from runcost_action.report import Cost
 
 USER_KINDS = ("user_message_chunk", "user_message")
 TOOL_KINDS = ("tool_call", "tool_call_update")

@@ -8,9 +8,9 @@ from msgspec import Struct
 from runcost_action.agents.acp import quirks
 from runcost_action.agents.acp.merge import Series, baselines
 from runcost_action.agents.acp.turns import Capture, Turn
-from runcost_action.agents.counts import Counts
-from runcost_action.model import Cost
-from runcost_action.sessions import Caveat
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import Caveat
+from runcost_action.report import Cost
 
 EARLIER_COST = Caveat(
     "acp-earlier-cost", "An ACP log begins partway through a session, so its cost may include earlier work."

@@ -8,8 +8,8 @@ import msgspec
 from runcost_action.agents.acp.connection import Connection
 from runcost_action.agents.acp.messages import Message, Update, unwrap
 from runcost_action.agents.acp.signals import TOOL_KINDS, USER_KINDS, Request, Response, exchange
-from runcost_action.sources.lines import JSON_FAULTS, repair
-from runcost_action.transcript import Kind, ToolState, Transcripts
+from runcost_action.agents.shared.transcript import Kind, ToolState, Transcripts
+from runcost_action.files.lines import JSON_FAULTS, repair
 
 _KINDS: dict[str, Kind] = {
     "agent_message_chunk": "text",

@@ -5,10 +5,10 @@ from msgspec import UNSET, Struct, field
 from runcost_action.agents.acp import quirks
 from runcost_action.agents.acp.connection import Connection
 from runcost_action.agents.acp.signals import Activity, Change, Ending, Request, Response, Signal
-from runcost_action.agents.base import Log
-from runcost_action.agents.counts import Counts
-from runcost_action.model import Context, Cost, Outcome
-from runcost_action.sessions import Damage
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import Damage
+from runcost_action.report import Context, Cost, Outcome
 
 _OUTCOMES: dict[str | None, Outcome] = {"cancelled": "cancelled", "error": "failed", "refusal": "failed"}
 

@@ -4,8 +4,8 @@ from collections.abc import Container
 
 from runcost_action.agents.claude.facts import STARTED, Response
 from runcost_action.agents.claude.launches import Launch
-from runcost_action.agents.counts import KILLED
-from runcost_action.sessions import Caveat, gap
+from runcost_action.agents.shared.caveats import KILLED
+from runcost_action.agents.shared.session import Caveat, gap
 
 _ADD_TRANSCRIPTS = "Upload `~/.claude/projects` as well."
 _ADD_OUTPUT = "Upload its execution file or JSON output as well."

@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from runcost_action.agents.claude.facts import REMAINDER, Response, signature, sum_of, time_of, tokens_of
 from runcost_action.agents.claude.launches import Launch
-from runcost_action.agents.counts import Counts
+from runcost_action.agents.shared.counts import Counts
 
 
 def settle(launches: list[Launch]) -> None:

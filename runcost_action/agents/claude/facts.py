@@ -3,8 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.counts import Counts
-from runcost_action.model import Outcome
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.report import Outcome
 
 ByModel = dict[str, Counts]  # "" is a model that the log does not name.
 

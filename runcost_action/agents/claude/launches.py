@@ -3,11 +3,11 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.base import Log
 from runcost_action.agents.claude.facts import ByModel, Init, Part, Response, Total, beyond, covers, ends_of, sum_of
-from runcost_action.agents.counts import Counts
-from runcost_action.model import Outcome
-from runcost_action.sources.files import LogFile
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.files.listing import LogFile
+from runcost_action.report import Outcome
 
 _NOTHING = Counts()
 

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 
 from runcost_action.agents.claude.facts import ByModel, Response, covers, signature, tokens_of
 from runcost_action.agents.claude.launches import Launch
-from runcost_action.agents.counts import Counts
+from runcost_action.agents.shared.counts import Counts
 
 # A total continues one of the few just below it. Looking no further keeps a long history linear.
 _LOOK_BACK = 16

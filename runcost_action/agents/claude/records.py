@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from runcost_action.agents.counts import Amount, Count
-from runcost_action.sources.lines import Probe
+from runcost_action.agents.shared.counts import Amount, Count
+from runcost_action.files.lines import Probe
 
 _TRANSCRIPT_KEYS = ("parentUuid", "requestId", "isSidechain", "costUSD")
 _TRANSCRIPT_NOTES = ("cost-state", "queue-operation", "api-request-route")

@@ -19,10 +19,10 @@ from runcost_action.agents.claude.facts import (
     Total,
 )
 from runcost_action.agents.claude.records import ApiUsage, Entry, Event, Message, ModelUsage
-from runcost_action.agents.counts import Counts
-from runcost_action.model import Outcome
-from runcost_action.sessions import epoch_ms
-from runcost_action.sources.records import Records
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import epoch_ms
+from runcost_action.files.records import Records
+from runcost_action.report import Outcome
 
 SIDECHAIN = "sidechain"  # Stands for the subagent's id in transcripts that have none.
 

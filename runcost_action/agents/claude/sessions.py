@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from runcost_action.agents.base import Log
 from runcost_action.agents.claude.caveats import FORKED, PARENT_MISSING, caveats_of
 from runcost_action.agents.claude.coverage import settle
 from runcost_action.agents.claude.facts import (
@@ -24,10 +23,11 @@ from runcost_action.agents.claude.facts import (
 )
 from runcost_action.agents.claude.launches import Launch, launches_of
 from runcost_action.agents.claude.matching import match
-from runcost_action.agents.counts import ONE_RESPONSE, Counts
-from runcost_action.model import Context, Outcome
-from runcost_action.sessions import Caveat, Pricing, Session, Usage
-from runcost_action.sources.files import LogFile
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
+from runcost_action.agents.shared.session import Caveat, Pricing, Session, Usage
+from runcost_action.files.listing import LogFile
+from runcost_action.report import Context, Outcome
 
 NAME = "Claude Code"
 OUTPUT = "Claude Code's output"

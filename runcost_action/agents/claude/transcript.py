@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from runcost_action.agents.claude.scan import SIDECHAIN
-from runcost_action.transcript import Kind, Transcript, Transcripts, tool_label
+from runcost_action.agents.shared.transcript import Kind, Transcript, Transcripts, tool_label
 
 
 class _Block(Struct):

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from runcost_action.agents.counts import ONE_RESPONSE, Count, Counts
-from runcost_action.model import Outcome
-from runcost_action.sessions import Usage, epoch_ms
-from runcost_action.sources.records import Records
+from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
+from runcost_action.agents.shared.session import Usage, epoch_ms
+from runcost_action.files.records import Records
+from runcost_action.report import Outcome
 
 EXEC_TOOLS = ("command_execution", "collab_tool_call", "file_change", "mcp_tool_call", "web_search")
 _ROLLOUT_TOOLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "web_search_call"))

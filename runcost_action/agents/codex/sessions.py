@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.base import Log
 from runcost_action.agents.codex.records import ExecRun, Turn
 from runcost_action.agents.codex.threads import Run, Thread, gather
-from runcost_action.agents.counts import KILLED, SEVERAL_RESPONSES, Counts, increments
-from runcost_action.copies import INHERITED
-from runcost_action.model import Context
-from runcost_action.sessions import Caveat, Session, gap
+from runcost_action.agents.shared.caveats import INHERITED, KILLED
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, increments
+from runcost_action.agents.shared.session import Caveat, Session, gap
+from runcost_action.report import Context
 
 NAME = "Codex"
 

@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.base import Log
 from runcost_action.agents.codex.records import ExecRun, Header, Turn
-from runcost_action.agents.counts import Counts
-from runcost_action.sessions import Pricing, Usage
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import Pricing, Usage
 
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 

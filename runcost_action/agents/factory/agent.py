@@ -8,14 +8,14 @@ from operator import itemgetter
 from msgspec import Struct
 
 from runcost_action.agents.acp import quirks
-from runcost_action.agents.base import Agent, BinaryFormat, Format, Log, Narrator
-from runcost_action.agents.counts import SEVERAL_RESPONSES, covered
 from runcost_action.agents.factory import events, store
-from runcost_action.model import USD, Context, Outcome, Tokens
-from runcost_action.sessions import Caveat, Damage, RunInfo, Session, Usage, gap
-from runcost_action.sources.files import LogFile
-from runcost_action.sources.records import Medium
-from runcost_action.transcript import Transcripts
+from runcost_action.agents.shared.contract import Agent, BinaryFormat, Format, Log, Narrator
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, covered
+from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session, Usage, gap
+from runcost_action.agents.shared.transcript import Transcripts
+from runcost_action.files.listing import LogFile
+from runcost_action.files.records import Medium
+from runcost_action.report import USD, Context, Outcome, Tokens
 
 _OUTCOMES: dict[type, Outcome] = {
     events.RunFinished: "completed",

@@ -6,10 +6,10 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Raw, Struct
 
 from runcost_action.agents.acp.quirks import SUBAGENT_ARGUMENT
-from runcost_action.agents.counts import Count, RecordedCost
-from runcost_action.model import Context, Cost
-from runcost_action.sources.lines import JSON_FAULTS, Probe, repair
-from runcost_action.sources.records import Records, decoder
+from runcost_action.agents.shared.counts import Count, RecordedCost
+from runcost_action.files.lines import JSON_FAULTS, Probe, repair
+from runcost_action.files.records import Records, decoder
+from runcost_action.report import Context, Cost
 
 P = TypeVar("P")
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 
-from runcost_action.sessions import Caveat
-from runcost_action.sources.files import SQLITE, LogFile, cannot_read
+from runcost_action.agents.shared.session import Caveat
+from runcost_action.files.listing import SQLITE, LogFile, cannot_read
 
 _ANY_TABLE = re.compile(rb"CREATE TABLE")
 _EVENTS_TABLE = re.compile(rb"CREATE TABLE \W?events\W?\s*\(\s*\W?run_id\b[^)]*\bseq\b[^)]*\bpayload\b")

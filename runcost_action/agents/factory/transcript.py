@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from runcost_action.sources.lines import JSON_FAULTS
-from runcost_action.transcript import Kind, ToolState, Transcript, Transcripts
+from runcost_action.agents.shared.transcript import Kind, ToolState, Transcript, Transcripts
+from runcost_action.files.lines import JSON_FAULTS
 
 _INTERRUPTED = '{"status":"interrupted"}'
 

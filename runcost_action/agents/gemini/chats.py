@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from runcost_action.agents.base import Log
-from runcost_action.agents.counts import Counts
 from runcost_action.agents.gemini.records import Message, rewritten
-from runcost_action.sessions import Damage, Usage
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import Damage, Usage
 
 _PARENT_FOLDER = re.compile(r"(?:\A|/)([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/[^/]+\Z")
 

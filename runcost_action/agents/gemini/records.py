@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from runcost_action.agents.counts import ONE_RESPONSE, Count, Counts
-from runcost_action.model import Outcome
-from runcost_action.sessions import Usage, epoch_ms
-from runcost_action.sources.records import Records
+from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
+from runcost_action.agents.shared.session import Usage, epoch_ms
+from runcost_action.files.records import Records
+from runcost_action.report import Outcome
 
 
 def _check_cached(cached: int, prompt: int) -> None:

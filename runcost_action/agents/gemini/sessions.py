@@ -8,12 +8,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.base import Log
-from runcost_action.agents.counts import KILLED, SEVERAL_RESPONSES, Counts
 from runcost_action.agents.gemini.chats import Response, Turn, gather, spent_in
 from runcost_action.agents.gemini.records import Chat, Run
-from runcost_action.model import Context
-from runcost_action.sessions import Caveat, Damage, Session, Usage, gap
+from runcost_action.agents.shared.caveats import KILLED
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage, gap
+from runcost_action.report import Context
 
 NAME = "Gemini CLI"
 _WRITE_LAG_MS = 1000  # The chat file and the stream each read the clock for themselves.

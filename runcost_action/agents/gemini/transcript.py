@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from runcost_action.transcript import Kind, ToolState, Transcripts, tool_label
+from runcost_action.agents.shared.transcript import Kind, ToolState, Transcripts, tool_label
 
 _STATES: dict[str | None, ToolState] = {"success": "complete", "error": "failed", "cancelled": "interrupted"}
 _KINDS: dict[str | None, Kind] = {"user": "prompt", "gemini": "text", "error": "error"}

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from runcost_action.agents.counts import Amount, Count, Counts
-from runcost_action.sources.lines import JSON_FAULTS, Probe
-from runcost_action.sources.records import Records, decoder
+from runcost_action.agents.shared.counts import Amount, Count, Counts
+from runcost_action.files.lines import JSON_FAULTS, Probe
+from runcost_action.files.records import Records, decoder
 
 
 class _Cache(Struct, gc=False):

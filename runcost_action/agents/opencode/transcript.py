@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from runcost_action.transcript import Kind, ToolState, Transcript, Transcripts, tool_label
+from runcost_action.agents.shared.transcript import Kind, ToolState, Transcript, Transcripts, tool_label
 
 _STATES: dict[str, ToolState] = {"completed": "complete", "error": "failed"}
 

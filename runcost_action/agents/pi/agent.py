@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from runcost_action.agents.base import Agent, Format, Log
 from runcost_action.agents.pi import records
 from runcost_action.agents.pi.records import AS_BEFORE, Batch
 from runcost_action.agents.pi.transcript import PiNarrator
-from runcost_action.model import Context, Outcome
-from runcost_action.sessions import Caveat, Session, gap
-from runcost_action.sources.records import Medium
+from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.session import Caveat, Session, gap
+from runcost_action.files.records import Medium
+from runcost_action.report import Context, Outcome
 
 NAME = "Pi"
 _OUTCOMES: dict[str | None, Outcome] = {

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.counts import LARGEST_FIGURE, Amount, Count
-from runcost_action.sessions import Usage, epoch_ms
-from runcost_action.sources.lines import JSON_FAULTS, Probe
-from runcost_action.sources.records import Records
+from runcost_action.agents.shared.counts import LARGEST_FIGURE, Amount, Count
+from runcost_action.agents.shared.session import Usage, epoch_ms
+from runcost_action.files.lines import JSON_FAULTS, Probe
+from runcost_action.files.records import Records
 
 AS_BEFORE = -1  # A context that is whatever the lines before these left.
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from runcost_action.sessions import epoch_ms
-from runcost_action.transcript import ToolState, Transcripts, tool_label
+from runcost_action.agents.shared.session import epoch_ms
+from runcost_action.agents.shared.transcript import ToolState, Transcripts, tool_label
 
 
 class _Block(Struct):

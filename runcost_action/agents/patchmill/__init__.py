@@ -1,1 +1,0 @@
-"""Patchmill's records about its runs."""

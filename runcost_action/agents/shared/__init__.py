@@ -1,0 +1,1 @@
+"""What every agent's reader uses, and the engine that turns traces into sessions."""

@@ -1,0 +1,111 @@
+"""What the agents' counting rules have in common: sums of tokens, running totals, and the gaps they leave."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, TypeVar
+
+from msgspec import Meta, Struct
+
+from runcost_action.agents.shared.session import Pricing, Usage
+from runcost_action.report import Cost
+
+Holder = TypeVar("Holder")
+
+# In a record's type, these make a figure damage if it is negative, null, or so large that a sum could overflow.
+LARGEST_FIGURE = 2**53
+Count = Annotated[int, Meta(ge=0, le=LARGEST_FIGURE)]
+Amount = Annotated[float, Meta(ge=0, le=LARGEST_FIGURE)]
+
+ONE_RESPONSE = Pricing()
+SEVERAL_RESPONSES = Pricing(one_response=False)
+
+
+class RecordedCost(Cost, frozen=True):
+    amount: Amount
+
+
+class Counts(Struct, frozen=True, array_like=True, gc=False):
+    """Disjoint token counts, except that `reasoning` is a part of `output`. A cost of None is not recorded."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    cost: float | None = None
+    reasoning: int | None = None
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Counts":
+        return cls(usage.input, usage.cache_read, usage.cache_write, usage.output, usage.cost, usage.reasoning)
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt + self.output
+
+    @property
+    def mark(self) -> str:
+        """Names a reading of a running total."""
+        return f"{self.prompt}/{self.cache_read}/{self.output}"
+
+    def __bool__(self) -> bool:
+        return bool(self.tokens or self.cost)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.output + other.output,
+            other.cost if self.cost is None else self.cost + (other.cost or 0),
+            other.reasoning if self.reasoning is None else self.reasoning + (other.reasoning or 0),
+        )
+
+    def __sub__(self, other: "Counts") -> "Counts":
+        """What this has beyond `other`. No figure goes below zero."""
+        return Counts(
+            max(self.input - other.input, 0),
+            max(self.cache_read - other.cache_read, 0),
+            max(self.cache_write - other.cache_write, 0),
+            max(self.output - other.output, 0),
+            None if self.cost is None else max(self.cost - (other.cost or 0), 0.0),
+            None if self.reasoning is None else max(self.reasoning - (other.reasoning or 0), 0),
+        )
+
+    def covers(self, other: "Counts") -> bool:
+        """Whether this could be a later reading of the running total `other`. Only tokens are compared."""
+        return (
+            self.input >= other.input
+            and self.cache_read >= other.cache_read
+            and self.cache_write >= other.cache_write
+            and self.output >= other.output
+        )
+
+    def usage(
+        self, key: str, model: str | None, *, offset: int = 0, at: int | None = None, pricing: Pricing | None = None
+    ) -> Usage:
+        counts = self.input, self.cache_read, self.cache_write, self.output
+        return Usage(key, model, *counts, self.cost, offset, at, reasoning=self.reasoning, pricing=pricing)
+
+
+def increments(
+    holders: Iterable[Holder], total_of: Callable[[Holder], Counts], start: Counts | None = None
+) -> Iterator[tuple[Holder, Counts]]:
+    """The readings of one running total, smallest first, each with what it adds. Equal ones keep their order."""
+    reached = start or Counts()
+    for holder in sorted(holders, key=lambda holder: (total_of(holder).tokens, total_of(holder).cost or 0)):
+        added = total_of(holder) - reached
+        reached += added
+        yield holder, added
+
+
+def covered(spans: Iterable[tuple[int, int]]) -> int:
+    """The length of spans that may overlap, each from its start up to its end."""
+    length, reached = 0, None
+    for start, end in sorted(spans):
+        start = start if reached is None else max(start, reached)
+        reached = max(start, end)
+        length += reached - start
+    return length

@@ -1,0 +1,135 @@
+"""What a reader makes of an agent's logs: sessions that hold usage. Nothing here knows a log format."""
+
+from datetime import datetime, timedelta, timezone
+from operator import attrgetter
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from runcost_action.files.listing import LogFile
+from runcost_action.report import USD, Context, Outcome
+
+_NAIVE_EPOCH = datetime(1970, 1, 1)
+_EPOCH = _NAIVE_EPOCH.replace(tzinfo=timezone.utc)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+# What some usage paid for. "response" is an answer in the session's own conversation. "side" is another single call,
+# such as a compaction or a title. "sum" is several calls that the log does not tell apart.
+UsageKind = Literal["response", "side", "sum"]
+
+
+class Pricing(Struct, frozen=True, array_like=True, gc=False):
+    """What a list price depends on besides the model, the date and the counts."""
+
+    one_response: bool = True  # A sum of responses gets base rates, since a price tier applies to one request.
+    cache_write_1h: int = 0
+    service_tier: str | None = None
+
+
+class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """An increment of spending: never a running total. The four counts are disjoint."""
+
+    key: str  # Equal in every copy of this spending, and unique among one agent's logs.
+    model: str | None
+    input: int
+    cache_read: int
+    cache_write: int
+    output: int
+    cost: float | None  # None is "not recorded", which makes the total a lower bound.
+    offset: int = 0  # Of the record in its file. Messages and the page's transcripts find it by this.
+    at: int | None = None  # When the request was made, in epoch milliseconds.
+    stamp: int | None = None  # A hash that tells apart two responses whose keys are equal by chance.
+    reasoning: int | None = None  # A part of `output`.
+    pricing: Pricing | None = None  # None: the counts are too partial to put a list price on.
+    currency: str = USD
+    has_tokens: bool = True  # False when the log has a cost and no counts; the counts are then 0.
+    list_price: bool = False
+    kind: UsageKind = "response"
+    file: LogFile | None = None  # The file that `offset` points into, if it is not the session's own.
+    cost_by_tokens: tuple[float, float, float, float] | None = None  # The agent's split of `cost`, as the counts go.
+
+    figures = property(attrgetter("model", "input", "cache_read", "cache_write", "output", "cost"))
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+class Caveat(Struct, frozen=True):
+    """A notice for the report. It is published, so `message` is a constant sentence with nothing from a log."""
+
+    code: str
+    message: str
+    lowers_cost: bool = False
+    lowers_tokens: bool = False
+
+
+def gap(code: str, message: str) -> Caveat:
+    """Spending that the log cannot show: both cost and tokens become lower bounds."""
+    return Caveat(code, message, lowers_cost=True, lowers_tokens=True)
+
+
+class Session(Struct, frozen=True, kw_only=True, gc=False):
+    """One step of the report."""
+
+    file: LogFile  # Decides the run, and holds the records that `Usage.offset` points to.
+    stage: str
+    agent: str  # As shown to people: "Claude Code".
+    usage: list[Usage]
+    inherited: list[Usage] = []  # Copies of what an earlier session paid for. They never count.
+    id: str | None = None  # The agent's own id, which a subagent shares if its parent's figures include it.
+    name: str | None = None  # Published, so never a prompt, title or path. The default is "Session" or "Subagent".
+    subagent: bool = False
+    parent: str | None = None  # The `id` of the session that started this subagent.
+    started_by: str | None = None  # The id of the tool call that started this subagent.
+    project: str | None = None  # The folder that the agent worked in. It is a path, so it never reaches a report.
+    run: str | None = None  # The id of a RunInfo, for logs that name their own run.
+    model: str | None = None  # The default is the model of the last usage.
+    outcome: Outcome | None = None
+    context: Context | None = None
+    readings: list[int] = []  # Each time the log says how full the context is, for the page's chart.
+    compactions: list[int] = []  # When the context was compacted, in epoch milliseconds.
+    started: int | None = None  # Epoch milliseconds.
+    duration_ms: int | None = None
+    tool_calls: int | None = None
+    chunks: int | None = None
+    caveats: tuple[Caveat, ...] = ()
+    transcripts: tuple[tuple[LogFile, str], ...] = ()  # The files to narrate, each with this session's key in it.
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    """A run of Patchmill or Factory, as its own records describe it."""
+
+    id: str
+    source: int  # The index of the artifact or path that holds it.
+    started: int = 0  # Epoch milliseconds.
+    parent: str | None = None  # A child run is counted with its parent.
+    issue: int | None = None
+    by_issue: bool = False  # Runs with an equal `issue`, known or not, work on one pull request.
+    outcome: Outcome | None = None
+    duration_ms: int | None = None
+    pr_url: str | None = None
+    branch: str | None = None
+    status: str | None = None  # Patchmill's word for how the run ended.
+    has_logs: bool = True
+    saved_report: bytes | None = None  # Patchmill's own total, as JSON.
+    caveats: tuple[Caveat, ...] = ()  # Those that belong to no one step.
+
+
+class Damage(Struct, frozen=True):
+    """A record that might hold usage and cannot be read."""
+
+    file: LogFile
+    offset: int | None
+    problem: str  # Completes "<file>, line <n>: ...".
+
+
+def epoch_ms(timestamp: object) -> int | None:
+    """An RFC 3339 timestamp in epoch milliseconds, or None if it is not one."""
+    try:
+        moment = msgspec.convert(timestamp, datetime)
+    except msgspec.ValidationError:
+        return None
+    return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MILLISECOND

@@ -1,0 +1,77 @@
+"""The command line's grammar and help. Each flag has the name of the action's input."""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+
+from runcost_action import __version__
+from runcost_action.app.settings import DEFAULTS
+
+FORMATS = ("table", "markdown", "json", "csv", "html")
+
+_EXAMPLES = {
+    "report": """\
+  run-cost report .patchmill/runs --steps
+  run-cost report logs.zip --format json --output cost.json
+  run-cost report ~/.codex/sessions --estimate-missing-cost --budget 5""",
+    "publish": """\
+  run-cost publish .patchmill/runs --pr https://github.com/owner/repo/pull/12
+  run-cost publish --artifact agent-logs --run-id 1234 --pr 12 --dry-run""",
+    "view": """\
+  run-cost view .factory""",
+}
+_PATH_HELP = "a folder, a zip, one log file or a saved report"
+_TOKENS = "The token comes from GITHUB_TOKEN or GH_TOKEN; for Forgejo and Gitea, from FORGEJO_TOKEN or GITEA_TOKEN."
+_STATUSES = "exit status: 0 done, 1 no report or not published, 2 wrong usage, 3 over budget"
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="run-cost",
+        description="Total a coding agent's tokens and cost by stage and model, and put them in its pull request.",
+        epilog="\n".join(["examples:", *_EXAMPLES.values(), "", _STATUSES]),
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"run-cost {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, paths: str, note: str = "") -> ArgumentParser:
+        added = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.\n{note}",
+            epilog=f"examples:\n{_EXAMPLES[name]}",
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        added.add_argument("paths", nargs=paths, metavar="PATH", help=_PATH_HELP)
+        added.add_argument("--agent-run", metavar="ID", help="which run, when the logs hold several (default: newest)")
+        added.add_argument("--scope", metavar="SCOPE", help="run (default), or pull-request to add up all its runs")
+        _switch(added, "--allow-partial", "report a labelled lower bound from damaged logs")
+        _switch(added, "--estimate-missing-cost", "use list prices where the agent recorded no cost")
+        added.add_argument("--title", help=f"the heading (default: {DEFAULTS['title']})")
+        return added
+
+    report = command("report", "print the cost of a run", "+")
+    report.add_argument("--format", choices=FORMATS, default="table", type=str.lower, help="default: table")
+    report.add_argument("--output", metavar="FILE", help="write to this file instead of stdout")
+    report.add_argument("--steps", action="store_true", help="list each step's context and cost (table and csv)")
+
+    publish = command("publish", "put the cost in a pull request's description", "*", _TOKENS)
+    publish.add_argument(
+        "--artifact", metavar="NAME", help=f"name or glob, with no PATH (default: {DEFAULTS['artifact']})"
+    )
+    publish.add_argument("--run-id", metavar="ID", help="the workflow run that holds the artifact: id or web address")
+    publish.add_argument("--pr", help="the pull request's URL or number (default: found from the logs or the event)")
+    publish.add_argument("--output", metavar="FILE", help="save the JSON report to this file")
+    _switch(publish, "--dry-run", "print the block, and do not write to the pull request")
+
+    for judged in (report, publish):
+        judged.add_argument("--budget", help="in USD: 5, or a mapping such as '{total: 5, pi-plan: 1}'")
+        judged.add_argument("--fail-on", metavar="WHEN", default="any", help="any (default), error, budget or never")
+
+    view = command("view", "follow a run in the browser as its logs grow", "+")
+    view.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: a free one)")
+    return parser
+
+
+def _switch(parser: ArgumentParser, flag: str, summary: str) -> None:
+    parser.add_argument(flag, action="store_const", const="true", help=summary)

@@ -1,0 +1,1 @@
+"""From sessions to a report."""

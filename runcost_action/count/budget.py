@@ -1,0 +1,89 @@
+"""Budgets in USD, for the total and for stages."""
+
+import re
+from typing import Literal, NamedTuple
+
+from runcost_action.errors import SettingError
+from runcost_action.report import USD, Table, Totals
+from runcost_action.stages import KNOWN_STAGES, stage_label
+
+TOTAL = "total"
+_AMOUNT = re.compile(r"(?:\$|usd)?\s*((?:[1-9]\d{0,2}(?:,\d{3})+|\d{1,15})(?:\.\d*)?|\.\d+)\s*(?:\$|usd)?", re.I | re.A)
+_ALLOWED = "Give an amount in USD such as 5 or $5.00, or a YAML mapping such as {total: 5, pi-plan: 1}."
+_ROUNDING = 1e-9
+
+Budget = dict[str, float]
+Standing = Literal["within", "over", "unknown"]
+
+
+class Check(NamedTuple):
+    stage: str | None  # None for the total.
+    limit: float
+    spent: Totals
+    standing: Standing
+
+
+class Verdict(NamedTuple):
+    checks: list[Check]
+    mistake: SettingError | None = None  # The budget names a stage that the run does not have.
+    whole_pull_request: bool = False
+
+    @property
+    def standing(self) -> Standing:
+        standings = {check.standing for check in self.checks}
+        return (
+            "over" if "over" in standings else "within" if standings == {"within"} and not self.mistake else "unknown"
+        )
+
+
+def parse_budget(text: str) -> Budget:
+    if ":" not in text:
+        return {TOTAL: _amount(text)} if text.strip() else {}
+    import yaml
+
+    try:
+        node = yaml.compose(text, yaml.BaseLoader)  # Nodes keep every scalar as typed, and show a repeated key.
+    except (yaml.YAMLError, RecursionError):
+        node = None
+    if not isinstance(node, yaml.MappingNode) or not all(isinstance(n, yaml.ScalarNode) for p in node.value for n in p):
+        raise SettingError("`budget` is not a mapping of names to amounts.", _ALLOWED)
+    budget = {key.value.strip(): _amount(value.value or key.value) for key, value in node.value}
+    if not all(value.value for _, value in node.value) or len(set(map(_key, budget))) < len(node.value):
+        raise SettingError("`budget` has a name with no amount, or the same name twice.", _ALLOWED)
+    return budget
+
+
+def judge(budget: Budget, total: Totals, table: Table) -> Verdict:
+    """`total` is what the total budget applies to, and `table` holds the stages."""
+    checks, unknown = [], []
+    for name, limit in budget.items():
+        stages = [stage for stage in table.stages if _key(stage.stage) == _key(name)]
+        if _key(name) == TOTAL:
+            checks.append(Check(None, limit, total, _standing(total, limit, total)))
+        elif stages:
+            checks += [Check(stage.stage, limit, stage, _standing(stage, limit, table)) for stage in stages]
+        elif _key(name) not in map(_key, KNOWN_STAGES):  # A resumed Patchmill run skips some of its stages.
+            unknown.append(name)
+    if not unknown:
+        return Verdict(checks)
+    allowed = ", ".join([TOTAL, *(stage.stage for stage in table.stages[:20])])
+    return Verdict(checks, SettingError(f"`budget` names an unknown stage, {unknown[0]!r}.", f"Use one of: {allowed}."))
+
+
+def _standing(spent: Totals, limit: float, whole: Totals) -> Standing:
+    if (spent.estimated_cost_usd or 0) > limit + _ROUNDING:
+        return "over"
+    all_known = whole.complete and not spent.unpriced and all(cost.currency == USD for cost in whole.costs)
+    return "within" if all_known else "unknown"
+
+
+def _key(name: str) -> str:
+    """A raw name and its label have one key."""
+    return stage_label(name.casefold()).casefold()
+
+
+def _amount(text: str) -> float:
+    match = _AMOUNT.fullmatch(text.strip())
+    if not match:
+        raise SettingError(f"`budget` has {text.strip()[:40]!r} where an amount is due.", _ALLOWED)
+    return float(match[1].replace(",", ""))

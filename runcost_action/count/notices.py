@@ -1,0 +1,81 @@
+"""What is said about a report's figures, or about why there are none. Readers have notices of their own."""
+
+from collections.abc import Iterator
+
+from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage, gap
+from runcost_action.errors import DamagedLogError, NoUsageError
+from runcost_action.load.reading import Reading
+from runcost_action.report import Notice, Table
+
+PARTIAL = gap("partial", "Some records were damaged and could not be counted, so these figures are a lower bound.")
+UNPRICED = Caveat("zero-cost", "Some tokens came with a recorded cost of zero, so their model may be unpriced.")
+LIST_PRICE = Caveat("list-price", "Costs marked ~ include list-price estimates, because the agent recorded none.")
+BASE_RATES = Caveat(
+    "base-rates", "Where a log gives only totals, the estimate uses base rates, without any surcharge for long prompts."
+)
+NO_COST = Caveat("no-cost", "Some responses have no recorded cost. `estimate-missing-cost` can use list prices.")
+NO_PRICE = Caveat("no-price", "Some responses have no recorded cost, and `estimate-missing-cost` found no list price.")
+NO_PRICE_LIST = Caveat(
+    "no-price-list",
+    "No estimates were made, because the price list could not be loaded. "
+    "It needs Python 3.11 or later, and for the CLI the `prices` extra.",
+)
+NO_TOKENS = Caveat("no-tokens", "Some steps recorded a cost but no token counts.")
+FROM_STATE = Caveat(
+    "patchmill-total",
+    "These are Patchmill's saved figures, because the run's logs are not here. They leave out compactions.",
+)
+
+
+def on_figures(table: Table, sessions: list[Session], why_no_cost: Caveat) -> list[Caveat]:
+    def usages() -> Iterator[Usage]:
+        return (usage for session in sessions for usage in session.usage)
+
+    applies = {
+        why_no_cost: not table.complete and any(u.cost is None and u.has_tokens for u in usages()),
+        NO_TOKENS: not table.tokens_complete and any(u.cost is not None and not u.has_tokens for u in usages()),
+        LIST_PRICE: table.list_price,
+        BASE_RATES: table.list_price and any(map(_has_base_rates, usages())),
+        UNPRICED: table.unpriced and not any(PARTIAL in session.caveats for session in sessions),
+    }
+    return [caveat for caveat, holds in applies.items() if holds]
+
+
+def _has_base_rates(usage: Usage) -> bool:
+    return usage.list_price and usage.pricing is not None and not usage.pricing.one_response
+
+
+def on_runs_left_out(reading: Reading) -> list[Notice]:
+    left = [
+        (run, choice.run) for choice in reading.choices for run in choice.left_out if run.has_logs or run.saved_report
+    ]
+    if not left:
+        return []
+    kind = "earlier" if all(run.started <= chosen.started for run, chosen in left) else "other"
+    runs = f"1 {kind} run in these logs was" if len(left) == 1 else f"{len(left):,} {kind} runs in these logs were"
+    return [Notice("runs-left-out", f"{runs} left out.")]
+
+
+def damage_error(damage: list[Damage]) -> DamagedLogError:
+    first, files = damage[0], len({item.file for item in damage})
+    line = None if first.offset is None else first.file.line_at(first.offset)
+    where = f"{first.file.name}, line {line}" if line else first.file.name
+    return DamagedLogError(
+        f"A log is damaged. {where}: {first.problem}." + (f" In all, {files} files are damaged." if files > 1 else ""),
+        "Set `allow-partial` (`--allow-partial`) to report what is readable as a lower bound.",
+    )
+
+
+def no_usage_error(reading: Reading, sessions: list[Session], caveats: list[Caveat]) -> NoUsageError:
+    reasons = [f"{file.name}: {caveat.message}" for file, caveat in reading.unread[:3]]
+    reasons += [caveat.message for session in sessions for caveat in session.caveats]
+    reasons += [caveat.message for caveat in caveats if not reading.unread]
+    missing = next((choice.run for choice in reading.choices if not choice.run.has_logs), None)
+    if missing:
+        cause = f"Patchmill's records of {missing.id or 'this run'} come with neither its sessions nor a saved cost."
+        return NoUsageError(cause, "Upload all of `.patchmill/runs`, or pick another run with `agent-run`.")
+    return NoUsageError(
+        f"No usage was found in the input (logs: {len(reading.logs):,}, other files: {reading.passed_over:,}).",
+        " ".join(list(dict.fromkeys(reasons))[:3])
+        or "Check that the agent ran, and that the upload has its logs and sets `include-hidden-files: true`.",
+    )

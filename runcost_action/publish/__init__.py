@@ -1,0 +1,1 @@
+"""From a report to the pull request's description."""

@@ -1,0 +1,174 @@
+"""The report. No field can hold a prompt, a path or tool text, so nothing made from a report can leak one."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+USD = "USD"
+
+Count = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0)]
+Outcome = Literal["completed", "failed", "cancelled", "unfinished"]
+
+
+class Cost(Struct, frozen=True, gc=False):
+    """An amount as the agent recorded it. The currency need not be money."""
+
+    amount: Amount
+    currency: str
+
+
+class Context(Struct, frozen=True, rename="camel", gc=False):
+    """How full a step's context was at its last reading. A gauge: it is never summed."""
+
+    used: Count
+    size: Count | None = None
+    final_turn: Annotated[bool, Meta(description="Derived from the final turn's tokens, not reported.")] = False
+
+
+class Tokens(Struct, frozen=True, rename="camel", gc=False):
+    """Disjoint token counts, except that `reasoning` is a part of `output`."""
+
+    input: Count
+    cache_read: Count
+    cache_write: Count
+    output: Count
+    reasoning: Count | None = None
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+class Notice(Struct, frozen=True):
+    """Something the reader should know about the figures."""
+
+    code: str
+    message: str
+
+
+class Totals(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Tokens and cost of some responses. Null means not recorded."""
+
+    prompt_tokens: Count | None
+    output_tokens: Count | None
+    estimated_cost_usd: Annotated[Amount | None, Meta(description="The part of the cost that is in USD.")]
+    costs: Annotated[tuple[Cost, ...], Meta(description="The cost in each currency.")] = ()
+    complete: Annotated[bool, Meta(description="False when the cost is a lower bound.")] = True
+    tokens_complete: Annotated[bool, Meta(description="False when the token counts are lower bounds.")] = True
+    list_price: Annotated[bool, Meta(description="Some of the cost is estimated from list prices.")] = False
+    unpriced: Annotated[bool, Meta(description="Some tokens came with a recorded cost of zero.")] = False
+
+
+class ModelTotals(Totals, frozen=True, kw_only=True):
+    """What one model spent in one stage."""
+
+    model: str
+
+
+class Stage(Totals, frozen=True, kw_only=True):
+    """What one stage spent. `stage` is the raw folder or step name."""
+
+    stage: str
+    models: tuple[ModelTotals, ...]
+
+
+class Table(Totals, frozen=True, kw_only=True):
+    """Totals by stage and model."""
+
+    stages: tuple[Stage, ...]
+
+
+class Step(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
+    """One session of an agent, or one agent step of a Factory run."""
+
+    name: str
+    stage: str
+    agent: str
+    model: str | None = None
+    outcome: Outcome | None = None
+    context: Context | None = None
+    cost: Cost | None = None
+    complete: Annotated[bool, Meta(description="False when the cost is a lower bound.")] = True
+    list_price: bool = False
+    tokens: Tokens | None = None
+    tool_calls: Count | None = None
+    chunks: Count | None = None
+    started_at: datetime | None = None
+    duration_ms: Count | None = None
+
+
+class Origin(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """Where a run took place, and what it worked on."""
+
+    repository: str | None = None
+    workflow: str | None = None
+    job: str | None = None
+    run_url: Annotated[str | None, Meta(description="The web address of the workflow run.")] = None
+    pull_request: Annotated[int | None, Meta(description="The pull request's number.")] = None
+    issue: Annotated[int | None, Meta(description="The issue's number.")] = None
+    branch: str | None = None
+
+
+class Run(Table, frozen=True, kw_only=True):
+    """One run of the agent that the report counts. A run of format 1 has no stages, date or origin."""
+
+    stages: tuple[Stage, ...] = ()
+    id: Annotated[str | None, Meta(description="Patchmill's or Factory's id for the run.")] = None
+    fingerprint: Annotated[str | None, Meta(description="A hash of the run's responses.")] = None
+    title: Annotated[str | None, Meta(description="The `title` that the run was published with.")] = None
+    agents: tuple[str, ...] = ()
+    outcome: Outcome | None = None
+    started_at: datetime | None = None
+    origin: Origin | None = None
+
+
+class CostByTokens(Struct, frozen=True, kw_only=True, rename="camel"):
+    """The cost in USD of each kind of token."""
+
+    input: Amount
+    cache_read: Amount
+    cache_write: Amount
+    output: Amount
+    list_price: Annotated[bool, Meta(description="Some of the cost was shared out by list prices.")] = False
+
+
+class CacheMisses(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Responses that paid again for a prompt that the cache should have held."""
+
+    count: Count
+    tokens: Count
+    extra_cost_usd: Annotated[Amount | None, Meta(description="What the tokens cost beyond the cache's read rate.")]
+    list_price: Annotated[bool, Meta(description="The extra cost rests on list prices.")] = False
+
+
+class Drivers(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Why the run cost what it did. Null where the logs cannot tell."""
+
+    cost_by_tokens: CostByTokens | None = None
+    cache_misses: CacheMisses | None = None
+
+
+class Checkpoints(Struct, frozen=True, rename="camel"):
+    """How far publishing got."""
+
+    pr_cost_summary_updated: bool = False
+
+
+class Report(Table, frozen=True, kw_only=True):
+    """Tokens and cost of an agent's run. Amounts are unrounded."""
+
+    version: Literal[1] = 1
+    agents: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    steps: tuple[Step, ...] = ()
+    runs: tuple[Run, ...] = ()
+    latest: Annotated[Table | None, Meta(description="The latest run alone, when earlier runs are counted too.")] = None
+    drivers: Drivers | None = None
+    outcome: Outcome | None = None
+    started_at: datetime | None = None
+    duration_ms: Count | None = None
+    origin: Origin | None = None
+    pull_request: Annotated[str | None, Meta(description="The address of the pull request the run belongs to.")] = None
+    checkpoints: Checkpoints | UnsetType = UNSET

@@ -1,0 +1,1 @@
+"""Which run a file belongs to, and which run to report."""

@@ -1,0 +1,70 @@
+"""Which of the runs in an artifact or path to report."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.session import RunInfo
+from runcost_action.urls import named_pull_request
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    agent_run: str = ""
+    pull_request: tuple[str, int] | None = None  # Lower-case owner/repo, and number.
+    whole_pull_request: bool = False
+
+
+class Choice(NamedTuple):
+    run: RunInfo
+    counted_with: dict[str, str]  # For each run that counts, the run it is counted under: itself or an ancestor.
+    earlier: list[RunInfo]  # Other runs for the same pull request that count too.
+    left_out: list[RunInfo]
+    by_name: bool  # It was picked by `agent-run`.
+
+
+def choose(runs: list[RunInfo], selection: Selection) -> Choice:
+    """`agent-run`, else the newest run that names the pull request, else the newest."""
+    children, known = defaultdict(list), {run.id for run in runs}
+    for run in runs:
+        children[run.parent].append(run)
+    named = [run for run in runs if selection.agent_run and _bare(run.id) == _bare(selection.agent_run)]
+    tops = named + [run for run in runs if run.parent not in known and run not in named] or runs
+    roots = [replace(top, pr_url=_first_pull_request(_family(top, children))) for top in tops]
+    for_target = [
+        run for run in roots if selection.pull_request and named_pull_request(run.pr_url) == selection.pull_request
+    ]
+    chosen = roots[0] if named else max(for_target or roots, key=_age)
+    others = sorted((run for run in roots if run is not chosen), key=_age)
+    earlier = [run for run in others if selection.whole_pull_request and _same_work(run, chosen, selection)]
+    counted_with = {member.id: run.id for run in [*earlier, chosen] for member in _family(run, children)}
+    left_out = [run for run in others if not (run.id and run.id in counted_with)]
+    return Choice(chosen, counted_with, earlier, left_out, bool(named))
+
+
+def _same_work(run: RunInfo, chosen: RunInfo, selection: Selection) -> bool:
+    target, named = named_pull_request(chosen.pr_url) or selection.pull_request, named_pull_request(run.pr_url)
+    if named and target:
+        return named == target
+    return run.by_issue and run.issue == chosen.issue
+
+
+def _family(run: RunInfo, children: dict[str | None, list[RunInfo]]) -> list[RunInfo]:
+    family, seen = [run], {run.id}
+    for member in family:
+        family += [child for child in children.get(member.id, ()) if child.id not in seen]
+        seen.update(child.id for child in children.get(member.id, ()))
+    return family
+
+
+def _first_pull_request(family: list[RunInfo]) -> str | None:
+    return next((run.pr_url for run in family if run.pr_url), None)
+
+
+def _age(run: RunInfo) -> tuple[int, str]:
+    return run.started, run.id
+
+
+def _bare(run_id: str) -> str:
+    return run_id.strip().rstrip("/").lower().removeprefix("run-").removesuffix(".jsonl").removesuffix("-pi-sessions")

@@ -1,0 +1,1 @@
+"""From many runs to spending by month, pull request, model and more."""

@@ -1,0 +1,298 @@
+"""The whole pipeline, as the action runs it, against stand-ins for GitHub and Forgejo."""
+
+import json
+from pathlib import Path
+
+import pytest
+import responses
+
+from runcost_action.publish import pipeline
+from runcost_action.publish.description import BLOCK
+from tests.forge.client import event, workflow_run
+from tests.lab import server
+from tests.lab.support import free_port, zipped
+from tests.logs import FIXTURES, answer, header, write_log
+from tests.runner import patchmill_runs, run_action
+
+SAMPLE = FIXTURES / "pi/whole-run.pinned"
+AUTHORS_TEXT = "Adds a greeting. 🎉\r\n\r\n```\r\n" + BLOCK.start + "\r\n```"
+pytestmark = pytest.mark.usefixtures("waits")
+
+
+@pytest.fixture
+def step(tmp_path):
+    return lambda forge, environ=None, **inputs: run_action(tmp_path, forge.environ() | (environ or {}), **inputs)
+
+
+def assert_failed_cleanly(done, message):
+    assert (done.exit_status, done.status, len(done.warnings)) == (0, "failed", 1)
+    assert message in done.warnings[0]
+    assert "unexpected error" not in done.log
+
+
+def test_an_artifact_becomes_the_block_outputs_summary_and_saved_report(step, fake_forge):
+    pull = fake_forge.new_pr(AUTHORS_TEXT)
+    fake_forge.add_artifact("patchmill-sessions", zipped(SAMPLE))
+    done = step(fake_forge, pr="#1", html="TRUE ")
+    assert (done.exit_status, done.warnings) == (0, [])
+    assert done.outputs | {"report-file": "", "html-file": ""} == {
+        "status": "updated",
+        "cost-usd": "0.18303775",
+        "prompt-tokens": "106834",
+        "output-tokens": "3419",
+        "complete": "true",
+        "over-budget": "",
+        "pr-url": pull["html_url"],
+        "report-file": "",
+        "html-file": "",
+    }
+    assert fake_forge.body(1).startswith(AUTHORS_TEXT)
+    assert all("**$0.1830**" in text for text in (fake_forge.body(1), done.summary, done.log))
+    assert done.saved["checkpoints"] == {"prCostSummaryUpdated": True}
+    assert "Subagent delegate" in Path(done.outputs["html-file"]).read_text(encoding="utf-8")
+    again = step(fake_forge, pr=1)
+    assert (again.status, len(fake_forge.writes), "checkpoints" in again.saved) == ("unchanged", 1, True)
+
+
+@responses.activate
+def test_github_com_gets_one_read_and_one_write_of_the_body_alone(tmp_path):
+    url, page = "https://api.github.com:443/repos/owner/repo/pulls/8", "https://github.com/owner/repo/pull/8"
+    side = {"ref": "main", "sha": "abc", "repo": {"full_name": "owner/repo", "default_branch": "main"}}
+    pull = {"number": 8, "html_url": page, "body": None, "head": side, "base": side}
+    responses.get(url, json=pull)
+    responses.add_callback("PATCH", url, lambda request: (200, {}, json.dumps(pull | json.loads(request.body))))
+    done = run_action(tmp_path, {"GITHUB_REPOSITORY": "owner/repo", "GITHUB_TOKEN": "t"}, path=SAMPLE, pr=page)
+    assert (done.status, [call.request.method for call in responses.calls]) == ("updated", ["GET", "PATCH"])
+    assert list(sent := json.loads(responses.calls[1].request.body)) == ["body"]
+    assert sent["body"].startswith(BLOCK.start)
+
+
+def test_a_matrix_of_artifacts_is_one_report(step, fake_forge, tmp_path):
+    fake_forge.new_pr()
+    for name in ("api", "web"):
+        fake_forge.add_artifact(f"logs-{name}", zipped(write_log(tmp_path / name / "s.jsonl", answer(name)).parent))
+    assert step(fake_forge, pr=1, artifact="logs-*").outputs["cost-usd"] == "1.0"
+    assert "| Logs api | gpt-5.5 |" in fake_forge.body(1)
+
+
+def test_a_dry_run_writes_nothing_and_sets_no_checkpoint(step, fake_github):
+    fake_github.new_pr()
+    done = step(fake_github, pr=1, path=f"\r\n {SAMPLE} \r\n", dry_run="true")
+    assert (done.status, fake_github.writes, "checkpoints" in done.saved) == ("dry-run", [], False)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"path": "nowhere"}, "Cannot read nowhere"),
+        ({"path": Path(__file__).parents[2] / ".github"}, "No usage was found"),
+        ({"path": FIXTURES / "pi/torn-line.latest"}, "`allow-partial`"),
+        ({"path": ""}, "include-hidden-files"),
+        ({"pr": "https://github.com/other/repo/pull/1"}, "of other/repo"),
+        ({"pr": "https://user:secret@github.com/author/demo/pull/1"}, "plain URL"),
+        ({"pr": "2"}, "without its mate"),
+        ({"pr": "99"}, "404"),
+        ({"pr": ""}, "Set `pr`"),
+        ({"token": "not-the-right-token"}, "401"),
+        ({"dry_run": "yes"}, "one of: true, false"),
+        ({"fail_on": "always"}, "one of: never, error, budget, any"),
+        ({"budget": "lots"}, "such as 5"),
+    ],
+)
+def test_bad_input_gives_one_warning_no_edit_and_a_green_job(step, fake_forge, inputs, message):
+    fake_forge.new_pr()
+    fake_forge.new_pr(BLOCK.start)
+    done = step(fake_forge, **{"path": SAMPLE, "pr": 1} | inputs)
+    assert_failed_cleanly(done, message)
+    assert (fake_forge.writes, len(done.outputs), "secret" in done.log) == ([], 9, False)
+
+
+def test_a_dead_server_still_leaves_the_report(step, fake_forgejo):
+    done = step(fake_forgejo, {"GITHUB_API_URL": f"http://127.0.0.1:{free_port()}/api/v1"}, path=SAMPLE, pr=1)
+    assert_failed_cleanly(done, "127.0.0.1")
+    assert (done.saved["outputTokens"], done.outputs["cost-usd"], "$0.1830" in done.summary) == (
+        3419,
+        "0.18303775",
+        True,
+    )
+
+
+def test_a_full_disk_after_the_edit_costs_only_the_checkpoint(step, fake_github, monkeypatch):
+    def fill_up(path, content):
+        path.write_text("")
+        raise OSError(28, "No space left on device")
+
+    fake_github.new_pr()
+    fake_github.inject(server.after(lambda: monkeypatch.setattr(Path, "write_bytes", fill_up)), at=2)
+    done = step(fake_github, path=SAMPLE, pr=1, fail_on="any")
+    assert (done.exit_status, done.status, done.saved["outputTokens"]) == (0, "updated", 3419)
+    assert "checkpoints" not in done.saved
+    assert "checkpoint was not saved" in done.warnings[0]
+
+
+def test_outputs_and_a_summary_that_cannot_be_written_do_not_stop_the_edit(step, fake_github, tmp_path):
+    fake_github.new_pr()
+    done = step(fake_github, {"GITHUB_OUTPUT": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path}, path=SAMPLE, pr=1)
+    assert (done.exit_status, "GITHUB_OUTPUT could not be written" in done.log) == (0, True)
+    assert "**$0.1830**" in fake_github.body(1)
+
+
+def test_a_bug_is_a_warning_that_hides_the_token(step, fake_github, monkeypatch):
+    token = fake_github.environ()["GITHUB_TOKEN"]
+    monkeypatch.setattr(pipeline, "read_sources", lambda *_: {}[token])
+    done = step(fake_github, {"RUNNER_DEBUG": "1"}, path=SAMPLE, pr=1)
+    assert (done.exit_status, done.status, token in done.log) == (0, "failed", False)
+    assert "unexpected error (KeyError: '***')" in done.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "statuses"), [("never", (0, 0)), ("Error", (1, 0)), ("budget", (0, 3)), ("any", (1, 3))]
+)
+def test_fail_on_changes_only_the_exit_status(step, fake_github, fail_on, statuses):
+    fake_github.new_pr()
+    failed = step(fake_github, path="nowhere", pr=1, fail_on=fail_on)
+    over = step(fake_github, path=SAMPLE, pr=1, fail_on=fail_on, budget="$0.10")
+    assert (failed.exit_status, over.exit_status) == statuses
+    assert (over.status, over.outputs["over-budget"]) == ("updated", "true")
+    assert over.warnings == ["Over budget: total $0.1830 of $0.10."]
+    assert "**Over budget:**" in fake_github.body(1)
+
+
+def test_an_incomplete_report_is_never_called_within_budget(step, fake_github):
+    fake_github.new_pr()
+    done = step(fake_github, path=FIXTURES / "pi/torn-line.latest", pr=1, allow_partial="true", budget=9, fail_on="any")
+    assert (done.exit_status, done.outputs["over-budget"], done.outputs["complete"]) == (0, "", "false")
+    assert "**Budget not confirmed:** total at least $0.3615 of $9.00." in fake_github.body(1)
+    assert step(fake_github, path=SAMPLE, pr=1, budget=9).outputs["over-budget"] == "false"
+
+
+def test_the_total_budget_includes_runs_published_earlier(step, fake_github):
+    fake_github.new_pr()
+    inputs = {"pr": 1, "scope": "pull-request", "budget": "0.5"}
+    assert step(fake_github, path=FIXTURES / "pi/plain.latest", **inputs).outputs["over-budget"] == "false"
+    done = step(fake_github, path=SAMPLE, **inputs)
+    assert (done.outputs["over-budget"], done.outputs["cost-usd"][:5]) == ("true", "0.533")
+    assert done.summary.endswith("over 2 runs\n\n**Over budget:** pull request total $0.5333 of $0.50.\n")
+    assert "Within budget" not in done.summary + done.log
+    unread = step(fake_github, path=SAMPLE, token="not-the-right-token", **inputs)
+    assert (unread.outputs["over-budget"], unread.outputs["complete"]) == ("", "false")
+    assert "/actions/runs/" in fake_github.body(1)
+
+
+def test_text_from_logs_never_becomes_a_workflow_command(step, fake_github, tmp_path):
+    fake_github.new_pr()
+    text = "x\n::error::boom %0A ##[error]boom"
+    write_log(tmp_path / "logs/s.jsonl", answer("a", model=text))
+    for inputs in ({}, {"agent_run": text}, {"title": f"::error::{text}"}):
+        log = step(fake_github, path=tmp_path / "logs", pr=1, **inputs).log
+        assert "boom" in log
+        assert "##[" not in log
+        assert not any(line.lstrip().startswith("::error") for line in log.splitlines())
+
+
+FAULTS = {
+    "401": server.status(401),
+    "403": server.status(403),
+    "404": server.status(404),
+    "429": server.status(429, retry_after=1),
+    "503": server.status(503),
+    **{fault.__name__: fault for fault in (server.hang_up, server.cut_short, server.lose_reply, server.sign_in_page)},
+}
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_at_any_request_is_harmless_and_the_next_run_recovers(step, fake_forge, fault, lasting):
+    fake_forge.new_pr(AUTHORS_TEXT)
+    fake_forge.add_artifact("patchmill-sessions", zipped(SAMPLE))
+    inputs = {"pr": 1, "scope": "pull-request"}
+    step(fake_forge, **inputs)
+    right, paths = fake_forge.body(1), [request.path for request in fake_forge.requests]
+    downloaded = next(number for number, path in enumerate(paths) if "/pulls/" in path)
+    for at in range(1, len(paths) + 1):
+        fake_forge.set_body(1, AUTHORS_TEXT)
+        fake_forge.reset()
+        fake_forge.inject(FAULTS[fault], at, lasting)
+        done, body = step(fake_forge, **inputs), fake_forge.body(1)
+        assert (done.exit_status, len(done.warnings)) == (0, done.status == "failed")
+        assert "unexpected error" not in done.log
+        assert body.startswith(AUTHORS_TEXT)
+        assert done.outputs["report-file"] or at <= downloaded
+        if done.outputs["report-file"]:
+            assert ("checkpoints" in done.saved) is (done.status == "updated")
+        assert done.status == "failed" or "**$0.1830**" in body
+        fake_forge.reset()
+        step(fake_forge, **inputs)
+        assert fake_forge.body(1) == right
+
+
+class TestFindingThePullRequest:
+    def test_patchmills_url_beats_the_event(self, step, fake_forge, tmp_path):
+        fake_forge.new_pr()
+        runs = patchmill_runs(tmp_path, fake_forge.new_pr()["html_url"])
+        comment = event(tmp_path, "pull_request", {"pull_request": fake_forge.new_pr()})
+        assert step(fake_forge, comment, path=runs).status == "updated"
+        assert [bool(fake_forge.body(number)) for number in (1, 2, 3)] == [False, True, False]
+
+    def test_patchmills_url_beats_an_event_that_fits_several(self, step, fake_forge, tmp_path):
+        fake_forge.new_pr()
+        pull = fake_forge.new_pr()
+        fake_forge.pulls[1]["head"] = fake_forge.pulls[2]["head"]
+        environ = workflow_run(tmp_path, pull)
+        assert_failed_cleanly(step(fake_forge, environ, path=SAMPLE), "Several open pull requests")
+        done = step(fake_forge, environ, path=patchmill_runs(tmp_path, pull["html_url"]))
+        assert done.outputs["pr-url"] == pull["html_url"]
+
+    def test_a_forks_saved_report_cannot_choose_it_or_be_active(self, step, fake_forge, tmp_path):
+        victim, fork = fake_forge.new_pr(), fake_forge.new_pr(head_repository="stranger/demo")
+        text, environ = f"@author {BLOCK.end}", workflow_run(tmp_path, fork)
+        saved = step(fake_forge, path=SAMPLE, dry_run="true").saved
+        saved |= {"agents": [text], "notices": [{"code": "x", "message": text}]}
+        done = step(
+            fake_forge, environ, path=write_log(tmp_path / "r.json", saved | {"pullRequest": victim["html_url"]})
+        )
+        assert_failed_cleanly(done, "belongs to")
+        assert step(fake_forge, environ, path=write_log(tmp_path / "r.json", saved)).status == "updated"
+        assert (fake_forge.body(1), fake_forge.body(2).count(BLOCK.end), fake_forge.body(2).count("`@")) == ("", 1, 2)
+
+    def test_a_forks_logs_cannot_choose_it(self, step, fake_forge, tmp_path):
+        victim, fork = fake_forge.new_pr(), fake_forge.new_pr(head_repository="stranger/demo")
+        environ = event(tmp_path, "pull_request_target", {"pull_request": fork})
+        done = step(fake_forge, environ, path=patchmill_runs(tmp_path, victim["html_url"]))
+        assert_failed_cleanly(done, f"belongs to {victim['html_url']}, so it was not published on {fork['html_url']}")
+        assert fake_forge.writes == []
+
+    def test_a_run_goes_on_another_pull_request_only_by_name(self, step, fake_github, tmp_path):
+        runs = patchmill_runs(tmp_path, fake_github.new_pr()["html_url"])
+        fake_github.new_pr()
+        assert_failed_cleanly(refused := step(fake_github, path=runs, pr=2), "belongs to")
+        assert_failed_cleanly(step(fake_github, path=refused.outputs["report-file"], pr=2), "belongs to")
+        assert step(fake_github, path=runs, pr=2, agent_run="run-2027-01-02T08-45-41-486Z").status == "updated"
+
+    def test_the_run_that_names_it_beats_a_newer_one(self, step, fake_github, tmp_path):
+        runs = patchmill_runs(tmp_path, fake_github.new_pr()["html_url"])
+        write_log(runs / "issue-9/run-2028-01-01T00-00-00-000Z-pi-sessions/pi-plan/s.jsonl", header(), answer("a"))
+        assert step(fake_github, path=runs, pr=1).outputs["cost-usd"] == "0.18303775"
+
+    def test_a_url_of_another_repository_in_the_logs_is_refused(self, step, fake_github, tmp_path):
+        done = step(fake_github, path=patchmill_runs(tmp_path, "https://github.com/other/repo/pull/1"))
+        assert_failed_cleanly(done, "of other/repo")
+        assert fake_github.requests == []
+
+    def test_the_agents_branch_is_the_last_resort(self, step, fake_forge, tmp_path):
+        fake_forge.new_pr(branch="other")
+        pull = fake_forge.new_pr(branch="agent/issue-7-greet")
+        assert step(fake_forge, path=patchmill_runs(tmp_path, None)).outputs["pr-url"] == pull["html_url"]
+
+    @pytest.mark.parametrize(
+        ("ending", "pr", "status"),
+        [("merged", "", "skipped"), ("merged", 1, "skipped"), ("blocked", "", "skipped"), ("blocked", 1, "updated")],
+    )
+    def test_a_run_that_made_none_is_skipped_and_still_reported(self, step, fake_github, tmp_path, ending, pr, status):
+        fake_github.new_pr()
+        done = step(fake_github, path=patchmill_runs(tmp_path, None, ending), pr=pr, fail_on="any")
+        assert (done.exit_status, done.status, done.warnings, done.outputs["cost-usd"]) == (0, status, [], "0.18303775")
+
+    def test_a_run_with_no_issue_and_no_usage_is_skipped(self, step, fake_github, tmp_path):
+        done = step(fake_github, path=write_log(tmp_path / "result.json", {"status": "no-issue"}))
+        assert (done.status, done.warnings, done.outputs["cost-usd"]) == ("skipped", [], "")

@@ -1,0 +1,183 @@
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import pytest
+
+from runcost_action import __version__
+from runcost_action.app import cli, progress
+from runcost_action.app.result import Result
+from runcost_action.render import terminal
+from tests.logs import FIXTURES, TWO_RUNS, answer, write_log
+
+SAMPLE = str(FIXTURES / "pi/whole-run.pinned")
+COMMAND = [sys.executable, "-m", "runcost_action"]
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX terminals and signals")
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """Gives the exit status, stdout and stderr."""
+    for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "GITEA_", "FORGEJO_", "ACTIONS_"))]:
+        monkeypatch.delenv(name)
+
+    def run(*argv, **environ):
+        for name, value in environ.items():
+            monkeypatch.setenv(name, value)
+        try:
+            status = cli.run(list(map(str, argv)), Result())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def in_terminal(*argv, **environ):
+    import pty
+
+    ours, theirs = pty.openpty()
+    subprocess.run([*COMMAND, *argv], stdout=theirs, env={"TERM": "xterm", "PYTHONUTF8": "1"} | environ, check=True)
+    os.set_blocking(ours, False)
+    return os.read(ours, 2**16).decode()
+
+
+def test_a_piped_table_is_plain_and_unwrapped(run):
+    status, out, err = run("report", SAMPLE, "--steps", "--title", "Cost")
+    assert (status, err, "\x1b" in out) == (0, "", False)
+    lines = [" ".join(line.split()) for line in out.splitlines()]
+    assert lines[0] == "Cost"
+    assert "Total 106,834 3,419 $0.1830" in lines
+    assert "Subagent delegate Implementation atlas-small completed 1 7.8k $0.022" in lines
+
+
+@posix_only
+def test_a_terminal_table_fits_the_width_and_honours_no_color():
+    assert "\x1b[32m" in in_terminal("report", SAMPLE, "--budget", "5")
+    narrow = in_terminal("report", SAMPLE, "--budget", "5", COLUMNS="60", NO_COLOR="1")
+    assert not re.search(r"\x1b\[[\d;]*3\dm", narrow)
+    assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", narrow).splitlines())) <= 60
+    assert all(figure in narrow for figure in ("106,834", "$0.1830"))
+
+
+def test_names_stay_text_in_a_terminal_and_a_spreadsheet(run, tmp_path):
+    write_log(tmp_path / "=1+1/s.jsonl", answer("a", model="@é,\x1b[2J[bold]\n"))
+    assert "@é, [2J[bold]" in run("report", tmp_path)[1]
+    out = run("report", tmp_path, "--format", "CSV")[1]
+    assert list(csv.reader(io.StringIO(out)))[1] == [
+        "'=1+1",
+        "'@é, [2J[bold]",
+        "123",
+        "10",
+        "0.5",
+        "USD",
+        "true",
+        "false",
+    ]
+    assert out.startswith("\ufeffstage,")
+    assert "Session,'=1+1,Pi," in run("report", tmp_path, "--format", "csv", "--steps")[1]
+
+
+@pytest.mark.parametrize("kind", ["table", "markdown", "json", "csv", "html"])
+def test_output_writes_what_stdout_would_get(run, tmp_path, kind):
+    assert run("report", SAMPLE, "--format", kind, "--output", tmp_path / "out") == (0, "", "")
+    assert (tmp_path / "out").read_bytes().decode() == run("report", SAMPLE, "--format", kind)[1]
+
+
+def test_csv_gives_its_notices_on_stderr(run):
+    assert "may be unpriced" in run("report", FIXTURES / "pi/odd-text.latest", "--format", "csv")[2]
+
+
+def test_output_never_replaces_a_log(run, tmp_path):
+    log = write_log(tmp_path / "s.jsonl", answer("a"))
+    status, _, err = run("report", tmp_path, "--output", log)
+    assert (status, "one of the inputs" in err, json.loads(log.read_text(encoding="utf-8"))) == (2, True, answer("a"))
+
+
+def test_output_never_replaces_the_log_of_a_run_that_is_left_out(run, tmp_path):
+    runs = shutil.copytree(TWO_RUNS / "runs", tmp_path / "runs")
+    assert {run("report", runs, "--output", log)[0] for log in runs.rglob("*.jsonl")} == {2}
+
+
+def test_a_long_list_of_steps_keeps_the_costliest(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(terminal, "_MOST_STEPS", 2)
+    for cost in (3, 1, 2):
+        write_log(tmp_path / f"{cost}.jsonl", answer(f"{cost}", cost=cost))
+    out = run("report", tmp_path, "--steps")[1]
+    assert (sorted(re.findall(r"\$(\d)\.000\b", out)), "2 costliest of 3 steps" in out) == (["2", "3"], True)
+
+
+@pytest.mark.parametrize(
+    ("argv", "status", "message"),
+    [
+        (["report", "nowhere"], 1, "error: Cannot read nowhere"),
+        (["report", FIXTURES / "pi/torn-line.latest"], 1, "--allow-partial"),
+        (["report", SAMPLE, "--output", "nowhere/report"], 1, "No such file"),
+        (["report"], 2, "PATH"),
+        (["report", SAMPLE, "--scope", "all"], 2, "one of: run, pull-request"),
+        (["report", SAMPLE, "--budget", "lots"], 2, "such as 5"),
+        (["report", SAMPLE, "--budget", "{plna: 1}"], 2, "unknown stage"),
+        (["report", SAMPLE, "--budget", "0.1"], 3, "Over budget: total $0.1830 of $0.10."),
+        (["report", SAMPLE, "--budget", "0.1", "--fail-on", "never"], 0, "Over budget"),
+        (["publish", SAMPLE], 1, "GITHUB_REPOSITORY"),
+        (["publish", SAMPLE, "--token", "x"], 2, "unrecognized"),
+    ],
+)
+def test_exit_statuses(run, argv, status, message):
+    done = run(*argv)
+    assert (done[0], message in done[2], "Traceback" in done[2]) == (status, True, False)
+
+
+def test_version_and_help(run):
+    assert run("--version") == (0, f"run-cost {__version__}\n", "")
+    assert all(f"examples:\n  run-cost {name}" in run(name, "--help")[1] for name in ("report", "publish", "view"))
+
+
+def test_publish_from_a_laptop_needs_only_the_url_and_a_token(run, repo, tmp_path):
+    pull, saved = repo.new_pr("Text"), tmp_path / "report.json"
+    status, out, _ = run("publish", SAMPLE, "--pr", pull["html_url"], "--dry-run", GITEA_TOKEN=repo.gitea.token)
+    assert (status, "**$0.1830**" in out, repo.body(pull["number"])) == (0, True, "Text")
+    assert run("publish", SAMPLE, "--pr", pull["html_url"], "--output", saved)[:2] == (0, "updated\n")
+    assert repo.body(pull["number"]) == f"Text\n\n{out.strip()}"
+    assert json.loads(saved.read_text(encoding="utf-8"))["checkpoints"] == {"prCostSummaryUpdated": True}
+    assert run("publish", saved, "--pr", pull["html_url"])[:2] == (0, "unchanged\n")
+
+
+def test_a_dry_run_needs_no_pull_request(run):
+    status, out, _ = run("publish", SAMPLE, "--dry-run")
+    assert (status, out) == (0, run("report", SAMPLE, "--format", "markdown")[1])
+
+
+@posix_only
+@pytest.mark.parametrize("kind", ["table", "json"])
+def test_a_closed_pipe_ends_quietly(kind):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, "report", SAMPLE, "--format", kind], stdout=writer, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_ctrl_c_ends_quietly(monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cli, "read_sources", interrupt)
+    monkeypatch.setattr(cli, "short_lived", lambda: nullcontext(Result()))
+    monkeypatch.setattr(sys, "argv", ["run-cost", "report", SAMPLE])
+    assert (cli.main(), *capsys.readouterr()) == (130, "", "")
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_progress_bar_shows_only_on_a_terminal(monkeypatch, is_terminal):
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    stream = type("Stream", (io.StringIO,), {"isatty": lambda _: is_terminal})()
+    with progress.ProgressBar(stream) as bar:
+        bar.update(1_000_000, 4_000_000)
+    assert ("1.0/4.0 MB" in stream.getvalue()) is is_terminal

@@ -1,0 +1,122 @@
+import sys
+from datetime import datetime, timezone
+
+import pytest
+
+from runcost_action import summarize
+from runcost_action.agents.shared.counts import ONE_RESPONSE, SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.session import Pricing, epoch_ms
+from tests.agents.samples import SAMPLES, copy
+from tests.logs import answer, codes, header, write_log
+
+needs_library = pytest.mark.skipif(sys.version_info < (3, 11), reason="genai-prices needs Python 3.11")
+SMALL = Counts(1000, 2000, 0, 300)
+DAY = "2027-01-02"
+
+
+def price(model, counts=SMALL, pricing=ONE_RESPONSE, day=DAY):
+    from runcost_action.count.prices import list_price
+
+    return list_price(counts.usage("key", model, at=epoch_ms(f"{day}T00:00:00Z"), pricing=pricing))
+
+
+@needs_library
+def test_each_response_is_priced_on_its_own():
+    report = summarize(SAMPLES / "codex-rollout-compact", estimate_missing_cost=True)
+    assert round(report.estimated_cost_usd, 4) == 1.4240
+    assert (report.list_price, report.complete, codes(report)) == (True, True, ["list-price"])
+
+
+@needs_library
+@pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6.1-sol", "gemini-2.5-pro", "gemini-3.8-flash", "claude-sonnet-4-5"])
+@pytest.mark.parametrize("prompt", [9000, 200_000, 200_001, 272_000, 272_001, 900_000])
+def test_prices_are_the_librarys(model, prompt):
+    from genai_prices import Usage, calc_price
+
+    whole = Usage(
+        input_tokens=prompt, cache_read_tokens=4000, cache_write_tokens=700, cache_write_1h_tokens=200, output_tokens=90
+    )
+    due = calc_price(whole, model, genai_request_timestamp=datetime(2027, 1, 2, tzinfo=timezone.utc)).total_price
+    assert price(model, Counts(prompt - 4700, 4000, 700, 90), Pricing(cache_write_1h=200)) == pytest.approx(float(due))
+
+
+@needs_library
+def test_one_hour_cache_writes_do_not_get_the_five_minute_rate():
+    written = Counts(cache_write=344_139)
+    assert round(price("claude-opus-4-5", written, Pricing(cache_write_1h=344_139)), 2) == 3.44
+    assert round(price("claude-opus-4-5", written), 2) == 2.15
+
+
+@needs_library
+def test_a_response_gets_the_price_of_its_day():
+    assert price("gemini-3.8-flash", day="2027-01-01") == pytest.approx(2 * price("gemini-3.8-flash", day="2026-12-31"))
+
+
+@needs_library
+def test_a_sum_of_responses_gets_base_rates_and_the_report_says_so():
+    large = Counts(300_000, 0, 0, 3000)
+    assert price("gpt-5.5", large, SEVERAL_RESPONSES) == pytest.approx(300 * price("gpt-5.5", Counts(1000, 0, 0, 10)))
+    assert price("gpt-5.5", large) > price("gpt-5.5", large, SEVERAL_RESPONSES)
+    assert "base-rates" in codes(summarize(SAMPLES / "gemini-json", estimate_missing_cost=True))
+
+
+@needs_library
+@pytest.mark.parametrize(("model", "tier", "factor"), [("gpt-5.5", "priority", 2.5), ("claude-opus-5-6", "fast", 2)])
+def test_a_faster_tier_costs_more(model, tier, factor):
+    assert price(model, pricing=Pricing(service_tier=tier)) == pytest.approx(factor * price(model))
+
+
+@needs_library
+def test_a_faster_tier_with_no_listed_price_is_not_priced_as_standard():
+    assert price("claude-haiku-4-5", pricing=Pricing(service_tier="fast")) is None
+
+
+@needs_library
+@pytest.mark.parametrize(
+    ("written", "model"),
+    [
+        ("claude-sonnet-4-5-20250929", "claude-sonnet-4-5"),
+        ("claude-sonnet-4-6[1m]", "claude-sonnet-4-6"),
+        ("gemini-3.1-pro-preview-customtools", "gemini-3.1-pro-preview"),
+        ("GPT-5.5", "gpt-5.5"),
+        ("gpt-5-2025-08-07", "gpt-5"),
+        ("gpt-5-codex", "gpt-5"),
+        ("gemini-2.5-pro-preview-06-05", "gemini-2.5-pro"),
+        ("global.anthropic.claude-sonnet-4-5-20250929-v1:0", "claude-sonnet-4-5"),
+    ],
+)
+def test_other_names_of_a_model_get_its_price(written, model):
+    assert price(written) == price(model) > 0
+
+
+@needs_library
+@pytest.mark.parametrize("model", [None, "", "codex-auto-review", "gemini-3.8-flash-lite", "claude-sonnet-4-5-turbo"])
+def test_an_unknown_or_loosely_matched_model_has_no_price(model):
+    assert price(model) is None
+
+
+@needs_library
+def test_partial_counts_have_no_price():
+    assert price("gpt-5.5", pricing=None) is None
+
+
+@needs_library
+def test_an_unpriced_model_is_not_shown_as_zero():
+    report = summarize(SAMPLES / "codex-exec", estimate_missing_cost=True)
+    assert (report.estimated_cost_usd, report.complete, "no-price" in codes(report)) == (None, False, True)
+
+
+@needs_library
+def test_a_recorded_cost_is_never_replaced(tmp_path):
+    write_log(tmp_path / "plan/session.jsonl", header(), answer("a1", cost=0.5))
+    copy("codex-action/*", tmp_path / "review")
+    plan, review = summarize(tmp_path, estimate_missing_cost=True).stages
+    assert (plan.estimated_cost_usd, plan.list_price, review.list_price) == (0.5, False, True)
+
+
+def test_without_the_library_the_report_says_why_it_has_no_estimate(monkeypatch):
+    monkeypatch.delitem(sys.modules, "runcost_action.count.prices", raising=False)
+    for module in ("genai_prices", "genai_prices.data_snapshot", "genai_prices.types"):
+        monkeypatch.setitem(sys.modules, module, None)
+    report = summarize(SAMPLES / "codex-action", estimate_missing_cost=True)
+    assert (report.prompt_tokens, report.estimated_cost_usd, codes(report)) == (40739, None, ["no-price-list"])
