@@ -87,7 +87,8 @@ class _Story:
     """One file's transcripts so far."""
 
     def __init__(self, narrator: Callable[[Transcripts], Narrator]) -> None:
-        self.transcripts: Transcripts = defaultdict(lambda: Transcript(room=0))
+        self.transcripts = Transcripts()
+        self.transcripts.room = 0
         self._narrator = narrator(self.transcripts)
         self._keys: set[str] = set()
         self._position = 0

@@ -1,9 +1,8 @@
 """What the ACP and Factory tests share: a sample's records, its transcripts, and a scan in small pieces."""
 
 import json
-from collections import defaultdict
 
-from runcost_action.agents.shared.transcript import Message, ToolCall, Transcript
+from runcost_action.agents.shared.transcript import Message, ToolCall, Transcripts
 from runcost_action.count.api import count, read_sources
 from runcost_action.files.listing import Source
 from runcost_action.files.records import Dialect, Records
@@ -31,7 +30,7 @@ def sessions(path, agent_run=""):
 def entries(session):
     found = []
     for file, key in session.transcripts:
-        transcripts = defaultdict(Transcript)
+        transcripts = Transcripts()
         with recognise(file) as log:
             narrator = log.format.narrator(transcripts)
             dialect = Dialect(recognises=log.format.recognises, record=narrator.record, medium=log.format.medium)

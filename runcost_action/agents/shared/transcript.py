@@ -1,14 +1,15 @@
 """What was said and done in a session. Only the run-detail page reads it; it never reaches a report."""
 
 import sys
-from collections import defaultdict
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-Kind = Literal["prompt", "text", "reasoning", "output", "error"]
-ToolState = Literal["running", "complete", "failed", "interrupted"]
+# "prompt" is what a person or a calling agent asked, "text" and "reasoning" are the model's, and "output" is a step's
+# structured result. "command" is a slash command, "notice" is anything else that the agent's program put in.
+Kind = Literal["prompt", "text", "reasoning", "output", "error", "compaction", "command", "notice"]
+ToolState = Literal["running", "complete", "failed", "interrupted", "not run"]
 
 # In characters. The two limits are for a tool's input or output; a message may be several times longer.
 _LONGEST, _SHORTEST, _MESSAGE_FACTOR = 2**15, 2**8, 4
@@ -44,6 +45,7 @@ class Transcript:
     """
 
     def __init__(self, room: int = sys.maxsize) -> None:
+        self.response_id: str | None = None
         self.entries: list[Message | ToolCall] = []
         self.used = 0
         self.gap: int | None = None  # The index in `entries` at which some are left out.
@@ -78,6 +80,7 @@ class Transcript:
         state: ToolState | None = None,
         input: object = None,
         output: object = None,
+        subagent: str | None = None,
     ) -> None:
         """Add a tool call, or update the one with this id. What is left out stays as it was."""
         call = self._calls.get(call_id)
@@ -94,6 +97,16 @@ class Transcript:
         call.input = call.input if input is None else input
         call.output = call.output if output is None else output
         self._admit(call)
+
+    def part_of(self, response_id: str | None) -> None:
+        """The current record is a part of this response, in a log that spreads a response over several records."""
+        self.response_id = response_id
+
+    def end_calls(self, state: ToolState) -> None:
+        """The calls that still wait for a result will get none."""
+        for call in self._calls.values():
+            if call.state == "running":
+                call.state = state
 
     def clear(self) -> None:
         """What was told so far turns out to be another session's."""
@@ -135,8 +148,33 @@ class Transcript:
             del self._calls[call_id]
 
 
-# One file's transcripts, by the keys that `Session.transcripts` names.
-Transcripts = defaultdict[str, Transcript]
+class Transcripts(dict[str, Transcript]):
+    """One file's transcripts, by the keys that `Session.transcripts` names."""
+
+    offset = 0  # Of the current record.
+    at: int | None = None  # The current record's time, in epoch milliseconds. The narrator sets it.
+    room = sys.maxsize
+
+    def __missing__(self, key: str) -> Transcript:
+        self[key] = Transcript(self.room)
+        return self[key]
+
+
+def text_of(content: object) -> str:
+    """The text of a message or a tool's result, from a string or content blocks. An image becomes `[image]`."""
+    match content:
+        case None:
+            return ""
+        case list():
+            return "\n".join(filter(None, map(text_of, content)))
+        case {"text": str(text)}:
+            return text
+        case {"type": "content", "content": inner}:
+            return text_of(inner)
+        case {"type": str(kind), **fields}:
+            where = fields.get("path") or fields.get("uri")
+            return f"[{kind} {where}]" if where else f"[{kind}]"
+    return excerpt(content).text
 
 
 def tool_label(name: str, arguments: object) -> str:
