@@ -18,7 +18,8 @@ TIMEOUT_SECONDS = 180
 _PASSED_ON = re.compile(
     r"""
     PATH | HOME | LANG | LC_\w+ | TMPDIR | TE?MP | XDG_CONFIG_(HOME|DIRS) | (DY)?LD_LIBRARY_PATH | APT_CONFIG
-    | SYSTEM(ROOT|DRIVE) | USERPROFILE | (LOCAL)?APPDATA | PROGRAMDATA | ALLUSERSPROFILE
+    | SYSTEM(ROOT|DRIVE) | USERPROFILE | (LOCAL)?APPDATA | PROGRAMDATA | ALLUSERSPROFILE | PROCESSOR_ARCHITECTURE
+    | NoDefaultCurrentDirectoryInExePath
     | (HTTPS?|ALL|NO)_PROXY | NETRC | SSL_(CERT_FILE|CERT_DIR|CLIENT_CERT) | (REQUESTS|CURL)_CA_BUNDLE
     | (PIP|UV)_((EXTRA_)?INDEX_URL | FIND_LINKS | CONFIG_FILE | KEYRING_PROVIDER)
     | PIP_(NO_INDEX | TRUSTED_HOST | PROXY | (CLIENT_)?CERT | (DEFAULT_)?TIMEOUT | RETRIES)
@@ -33,7 +34,7 @@ _LOCKED_WHEELS = ("--quiet", "--no-deps", "--require-hashes", "--only-binary=:al
 
 _INDEX_REMEDY = (
     "Check that the runner can reach its Python package index, or name a mirror in PIP_INDEX_URL, "
-    "and that the first Python on PATH is CPython 3.10 to 3.14."
+    "and that the first Python on PATH is CPython 3.10 to 3.15."
 )
 _INSTALLER_REMEDY = "Install pip or uv in an earlier step, or use an image that has one."
 
@@ -49,6 +50,7 @@ class InstallError(ImportError):
 class Installer:
     def __init__(self, cache: Cache, environ: Mapping[str, str]) -> None:
         self._cache = cache
+        self._workspace = Path(environ.get("GITHUB_WORKSPACE") or ".").resolve()
         self._environ = {name: value for name, value in environ.items() if value and _PASSED_ON.fullmatch(name)}
         # These two override pip.conf, which is read for its index.
         self._environ |= {"PIP_REQUIRE_VIRTUALENV": "false", "PIP_CONSTRAINT": os.devnull}
@@ -56,7 +58,7 @@ class Installer:
     def install(self, locks: Sequence[Path], target: Path) -> None:
         # Neither installer reads the other's settings: an index that is named for only one of them chooses it.
         for_pip, for_uv = (not names.isdisjoint(self._environ) for names in (_PIP_INDEX, _UV_INDEX))
-        uv = shutil.which("uv")
+        uv = self._find("uv")
         if uv and for_uv:
             return self._with_uv(uv, locks, target)
         if uv and not for_pip:
@@ -64,6 +66,14 @@ class Installer:
                 return self._with_uv(uv, locks, target)
             shutil.rmtree(target, ignore_errors=True)
         return self._with_pip(locks, target)
+
+    def _find(self, name: str) -> str | None:
+        """A program on PATH that is outside the workspace. On Windows, `shutil.which` would look there first."""
+        for folder in os.get_exec_path(self._environ):
+            program = Path(folder, f"{name}.exe" if os.name == "nt" else name).absolute()
+            if shutil.which(str(program)) and self._workspace not in program.resolve().parents:
+                return str(program)
+        return None
 
     def _with_uv(self, uv: str, locks: Sequence[Path], target: Path) -> None:
         # uv reads the nearest project's settings. An empty file ends its search before it meets the caller's.
@@ -97,19 +107,20 @@ class Installer:
 
     def _unpack_debians_pip(self, target: Path) -> None:
         """Debian's Python comes without pip. Private lists let apt fetch it without root, and change nothing."""
-        if not shutil.which("apt-get"):
+        apt_get, dpkg_deb = self._find("apt-get"), self._find("dpkg-deb")
+        if not (apt_get and dpkg_deb):
             raise InstallError(
                 "run-cost needs pip or uv to install its packages, and found neither.", _INSTALLER_REMEDY
             )
         scratch = target.parent
         (scratch / "partial").mkdir()
-        apt = ["apt-get", "-qq", "-c", str(Path(__file__).with_name("apt.conf"))]
+        apt = [apt_get, "-qq", "-c", str(Path(__file__).with_name("apt.conf"))]
         apt += ["-o", f"Dir::State::Lists={scratch}", "-o", f"Dir::Cache={scratch}"]
         # An unrelated source may fail to update, so only the download decides.
         update = self._failure_of([*apt, "update"])
         failure = self._failure_of([*apt, "download", "python3-pip-whl"], scratch)
         if not failure:
-            failure = self._failure_of(["dpkg-deb", "-x", str(next(scratch.glob("*.deb"))), str(target)])
+            failure = self._failure_of([dpkg_deb, "-x", str(next(scratch.glob("*.deb"))), str(target)])
         if failure:
             cause = f"This Python has no pip, and apt could not download it ({update or failure})."
             raise InstallError(cause, _INSTALLER_REMEDY)

@@ -1,8 +1,9 @@
-"""Run the action on its locked packages. run.sh starts this file and reads its exit status."""
+"""Run an action on its locked packages. run.sh starts this file and reads its exit status."""
 
 import os
 import sys
 import traceback
+from importlib import import_module
 from pathlib import Path
 
 ACTION = Path(__file__).resolve().parent.parent
@@ -37,9 +38,8 @@ def _run() -> int:
     # From here on modules come from the cache, where bytecode is worth keeping.
     sys.dont_write_bytecode = False
 
-    from runcost_action.app import action
-
-    return action.main()
+    status: int = import_module(f"runcost_action.app.{sys.argv[1]}").main()
+    return status
 
 
 def _explain(error: Exception) -> str:

@@ -42,6 +42,7 @@ jobs:
   tag:
     name: Tag the release and move its major tag
     needs: ci
+    environment: release
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:
@@ -51,4 +52,6 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: true # for the push
+          # GitHub may refuse the job's own token a tag that moves across a change to a workflow.
+          token: ${{ secrets.RELEASE_TOKEN || github.token }}
       - run: scripts/tag-release "$VERSION"

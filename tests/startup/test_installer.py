@@ -54,6 +54,13 @@ def test_uv_comes_first_and_reads_the_users_index(cold, index):
     assert index.requests
 
 
+def test_a_link_to_an_installer_in_the_workspace_is_passed_over(cold):
+    cold.set_program(cold.workspace / "uv", f'echo ran >"{cold.temp}/intruder"')
+    (cold.bin / "uv").symlink_to(cold.workspace / "uv")
+    assert cold.run(UV_OFFLINE="1").printed == "ran"
+    assert not (cold.temp / "intruder").exists()
+
+
 def test_an_index_named_only_for_pip_chooses_pip(cold):
     add_uv(cold)
     assert cold.run().printed == "ran"
@@ -130,16 +137,21 @@ def test_debians_externally_managed_python_where_pip_demands_a_venv(cold):
 
 @debian_only
 def test_debians_python_without_pip_borrows_one_through_apt(cold):
-    def system_state():
-        folders = ("/var/lib/apt", "/var/cache/apt", "/var/lib/dpkg")
-        return {path: path.lstat().st_mtime_ns for folder in folders for path in Path(folder).glob("*")}
-
+    # apt is told that the system's own folders are these, so that no other use of apt can change them.
+    system = cold.home / "system"
+    for folder in ("lists/partial", "cache/archives/partial"):
+        (system / folder).mkdir(parents=True)
+    (cold.home / "apt.conf").write_text(
+        f'Dir::State::Lists "{system}/lists";\nDir::Cache "{system}/cache";\n'
+        f"APT::Update::Post-Invoke {{\"touch '{system}/hook'\";}};\n",
+        encoding="utf-8",
+    )
     cold.remove_pip(DEBIAN_PYTHON)
     cold.use_this_machines_index()
-    before = system_state()
-    assert cold.run(PATH=f"{cold.bin}:/usr/bin:/bin").printed == "ran"
+    before = set(system.rglob("*"))
+    assert cold.run(PATH=f"{cold.bin}:/usr/bin:/bin", APT_CONFIG=str(cold.home / "apt.conf")).printed == "ran"
     assert cold.installed() == ["core", "pip", "source"]
-    assert system_state() == before
+    assert set(system.rglob("*")) == before
 
 
 @debian_only

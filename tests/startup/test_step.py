@@ -15,7 +15,31 @@ def test_no_python_is_a_warning(warm):
 def test_an_old_python_is_a_warning(warm):
     pretend = "import sys; sys.version_info = (3, 9, 18); exec(sys.argv[-1])"
     warm.set_program("python3", f'exec "{sys.executable}" -c "{pretend}" "$@"')
-    assert "needs Python 3.10 or newer" in warm.run().warning
+    warm.set_program("apt-get", "")
+    warning = warm.run().warning
+    assert "needs Python 3.10 or newer, and found only Python 3.9" in warning
+    assert "container: node:24-bookworm" in warning
+    assert "apt-get" not in warning, "It would install the same old Python."
+
+
+@pytest.mark.parametrize(("installer", "remedy"), [("apk", "apk add python3"), ("dnf", "dnf install -y python3.12")])
+def test_the_remedy_for_no_python_fits_the_image(warm, installer, remedy):
+    (warm.bin / "python3").unlink()
+    warm.set_program(installer, "")
+    assert remedy in warm.run().warning
+
+
+@posix_only
+@pytest.mark.parametrize("entry", ["{workspace}", "{workspace}/.venv/bin", "{link}/.venv/bin", ".", "", ".venv/bin"])
+def test_no_program_from_the_workspace_is_run(warm, entry):
+    (warm.workspace / ".venv/bin").mkdir(parents=True)
+    (warm.home / "link").symlink_to(warm.workspace)
+    for name in ("python3", "git", ".venv/bin/python3", ".venv/bin/git"):
+        warm.set_program(warm.workspace / name, f'echo ran >"{warm.temp}/intruder"')
+    warm.set_main("import shutil; print(shutil.which('git'))")
+    folder = entry.format(workspace=warm.workspace, link=warm.home / "link")
+    assert warm.run(PATH=f"{folder}:{warm.bin}").printed == "None"
+    assert not (warm.temp / "intruder").exists()
 
 
 @pytest.mark.parametrize("name", ["python", "python3.12"])
