@@ -1,37 +1,77 @@
-"""The agents that run-cost reads. Each module is imported only when the ones before it do not claim a file."""
+"""The agents that run-cost reads, and what is known of each without importing it."""
 
-from collections.abc import Iterator
-from functools import cache
-from importlib import import_module
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from runcost_action.agents.shared.contract import Agent, Format
+SQLITE_FILE = "<sqlite>"  # A marker that every SQLite database has.
 
-# Where two of them record one session equally well, the earlier one is used.
-MODULES = (
-    "pi",
-    "patchmill",
-    "factory",
-    "acp",
-    "claude",
-    "codex",
-    "opencode",
-    "gemini",
+
+class Home(NamedTuple):
+    """Where an agent keeps its logs: in `logs`, under the folder that `variable` names, or else under `default`."""
+
+    variable: str
+    default: str  # Relative to the user's home.
+    logs: str  # A glob. It must not match the agent's settings or credentials.
+
+
+class Entry(NamedTuple):
+    """`module` is agents/<module>.py, or a folder with an agent.py. It is imported when one of its markers is seen.
+
+    `markers` is a list with commas. "sessionID" marks a record with that key, and "type=init" one with that value.
+    "type=result usage.credits" needs both, and the second is a key inside `usage`. Only a marker's first word is
+    looked up for every record, so put the rarest first.
+    """
+
+    module: str
+    markers: str
+    homes: tuple[Home, ...] = ()
+
+
+# A record goes to the first agent that recognises it, so one that imitates another's output comes before it.
+# Where two agents record one session equally well, the earlier one is used.
+AGENTS = (
+    Entry(
+        "pi",
+        "type=session, type=message message.role, type=message_end message.role, type=compaction, "
+        "type=branch_summary, type=usage, recordType",
+        (Home("PI_CODING_AGENT_DIR", ".pi/agent", "sessions"), Home("PI_CODING_AGENT_SESSION_DIR", "", "")),
+    ),
+    Entry("factory", f"seq runId payload, {SQLITE_FILE}"),
+    Entry(
+        "acp",
+        "jsonrpc, params method, _direction, direction message, exported_by, schema=acpx.session.journal.v1",
+        (Home("", ".acpx", "sessions"),),
+    ),
+    Entry(
+        "claude",
+        "type=system, type=assistant, type=user message, type=result, sessionId type, parentUuid",
+        (Home("CLAUDE_CONFIG_DIR", ".claude", "projects"), Home("CLAUDE_CONFIG_DIR", ".config/claude", "projects")),
+    ),
+    Entry(
+        "codex",
+        "type=session_meta, type=turn_context, type=response_item, type=event_msg, type=token_usage_record, "
+        "type=thread.started, type=turn.completed, msg.type id, record_type=state",
+        (Home("CODEX_HOME", ".codex", "sessions"), Home("CODEX_HOME", ".codex", "archived_sessions")),
+    ),
+    Entry("opencode", f"sessionID, info.id messages, {SQLITE_FILE}"),
+    Entry(
+        "gemini",
+        "stats, session_id error, type=init, type=gemini, projectHash",
+        (Home("GEMINI_CLI_HOME", ".", ".gemini/tmp/*/chats"),),
+    ),
 )
 
 
-def formats() -> Iterator[tuple[str, Format]]:
-    for module in MODULES:
-        for log_format in agent(module).formats:
-            yield module, log_format
+def home_folders(environ: Mapping[str, str], home: str) -> list[str]:
+    """The agents' own log folders that exist for the user whose home folder is `home`."""
+    from glob import escape, glob
 
-
-@cache
-def agent(module: str) -> Agent:
-    path = "runs.patchmill_records" if module == "patchmill" else f"agents.{module}.agent"
-    found: Agent = import_module(f"runcost_action.{path}").AGENT
-    return found
-
-
-@cache
-def format_named(module: str, name: str) -> Format:
-    return next(found for found in agent(module).formats if found.name == name)
+    found: list[str] = []
+    for variable, default, logs in (place for agent in AGENTS for place in agent.homes):
+        root = environ.get(variable, "").strip()
+        if root == "~" or root.startswith(("~/", "~\\")):
+            root = home + root[1:]
+        if root or default:
+            found += sorted(glob(os.path.join(escape(root or os.path.join(home, default)), logs)))
+    return list(dict.fromkeys(os.path.realpath(folder) for folder in found if os.path.isdir(folder)))

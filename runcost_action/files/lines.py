@@ -28,24 +28,24 @@ _decode_shallow = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw
 class Probe:
     """A JSON object whose values are decoded only when asked for."""
 
-    __slots__ = ("_fields", "text")
+    __slots__ = ("fields", "text")
 
     def __init__(self, text: bytes | msgspec.Raw, fields: dict[str, msgspec.Raw]) -> None:
         self.text = text
-        self._fields = fields
+        self.fields = fields
 
     def __contains__(self, key: str) -> bool:
-        return key in self._fields
+        return key in self.fields
 
     def get(self, key: str) -> Any:
         try:
-            return msgspec.json.decode(self._fields[key]) if key in self._fields else None
+            return msgspec.json.decode(self.fields[key]) if key in self.fields else None
         except JSON_FAULTS:
             return None
 
     def inner(self, key: str) -> "Probe":
         """The object under `key`, or an empty one. Unlike `get`, this does not copy a long text inside it."""
-        text = self._fields.get(key, b"{}")
+        text = self.fields.get(key, b"{}")
         try:
             fields = _decode_shallow(text)
         except JSON_FAULTS:

@@ -19,22 +19,23 @@ _BLANK = re.compile(rb"[\s\xef\xbb\xbf]*")
 
 
 class Medium(Enum):
-    """How a log was written, which decides the flaws that it may have without being damaged."""
+    """How a log was written, which decides what may be wrong with its lines without being damage."""
 
-    SESSION_FILE = auto()  # None.
-    EVENT_STREAM = auto()  # A cut-off last line.
-    STDOUT = auto()  # That, and plain text between the records.
-    PROGRESS = auto()  # Any, since it holds no usage.
+    STRICT = auto()  # Nothing.
+    HISTORY = auto()  # The last line may be cut off, which makes the total a lower bound.
+    STDOUT = auto()  # That, and there may be plain text between the records.
+    PROGRESS = auto()  # Anything, since it holds no usage.
+    SESSION_FILE = STRICT
+    EVENT_STREAM = HISTORY
 
 
 class Dialect(msgspec.Struct, frozen=True, kw_only=True):
     """How one kind of log writes its records."""
 
-    recognises: Callable[
-        [Probe], bool
-    ]  # Whether a record could only come from such a log. Asked of every unknown file.
     record: Any  # The msgspec type of a record. Undeclared fields are validated as JSON and skipped.
-    medium: Medium
+    medium: Medium = Medium.HISTORY
+    # Whether a record that has one of the agent's markers could only come from this kind of log.
+    recognises: Callable[[Probe], bool] = lambda _: True
     may_hold_usage: Callable[[Probe], bool] = lambda _: True  # Asked of a record that does not fit `record`.
     salvage: Callable[[Probe], Any] = lambda _: None  # What is readable of such a record, for `allow-partial`.
 
@@ -119,7 +120,7 @@ class Records(Generic[Record]):
         medium = self._dialect.medium
         if medium is Medium.PROGRESS or is_blank(text):
             return
-        if medium is Medium.SESSION_FILE:
+        if medium is Medium.STRICT:
             self.damaged(NOT_JSON)
         elif not looks_like_json(text) and (medium is Medium.STDOUT or not is_json_lines(self.file)):
             if self._hides_record(text):

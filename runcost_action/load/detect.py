@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from runcost_action import limits
-from runcost_action.agents import registry
+from runcost_action.agents.registry import AGENTS
 from runcost_action.agents.shared.contract import Format
 from runcost_action.agents.shared.session import Caveat, gap
 from runcost_action.files.lines import (
@@ -20,6 +20,7 @@ from runcost_action.files.lines import (
 )
 from runcost_action.files.listing import BUFFER_BYTES, LogFile, cannot_read
 from runcost_action.files.records import NOT_JSON, Flaws, Medium, is_blank
+from runcost_action.load import readers
 
 _BINARY = re.compile(
     rb"SQLite format 3\0|\x1f\x8b|\x28\xb5\x2f\xfd|PK\x03\x04|\xff\xfe|\xfe\xff|\x89PNG|\0\x05\x16\x07"
@@ -60,8 +61,8 @@ def recognise(file: LogFile) -> Iterator[Recognised | Caveat | Flaws]:
 
 
 def _recognise_binary(file: LogFile, head: bytes) -> Recognised | Caveat | Flaws:
-    for module in registry.MODULES:
-        for binary in registry.agent(module).binary_formats:
+    for agent in readers.with_databases():
+        for binary in agent.binary_formats:
             if binary.recognises(file, head):
                 if isinstance(binary.content, Caveat):
                     return binary.content
@@ -83,10 +84,9 @@ def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recog
             seen.append(text)
         try:
             for probe in objects_in(text):
-                for module, found in registry.formats():
-                    if found.recognises(probe) and (
-                        strict or not after_text or found.medium is not Medium.SESSION_FILE
-                    ):
+                if match := readers.format_of(probe):
+                    module, found = match
+                    if strict or not after_text or found.medium is not Medium.STRICT:
                         whole = chain(seen, texts) if offset < _KEPT_BYTES else _read_again(file)
                         return Recognised(module, found, probe, whole, strict and text.find(b"\n", 0, -1) < 0)
         except JSON_FAULTS:
@@ -98,14 +98,14 @@ def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recog
     if after_text and (caveat := _unread_text(head)):
         return caveat
     if after_text and (flaws.damaged or looks_like_json(head) or _BROKEN_DOCUMENT.match(head)):
-        for _, found in registry.formats():
+        for _, found in readers.all_formats():
             if found.signature and re.search(found.signature, head):
                 return Flaws(True, flaws.first_offset, f"it looks like {found.name}, but {NOT_JSON}")
     return flaws if strict else Flaws()
 
 
 def _unread_text(head: bytes) -> Caveat | None:
-    known = (entry for module in registry.MODULES for entry in registry.agent(module).unread_text)
+    known = (entry for agent in AGENTS for entry in readers.agent(agent.module).unread_text)
     return next((caveat for pattern, caveat in known if pattern.search(head)), None)
 
 

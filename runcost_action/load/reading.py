@@ -1,24 +1,29 @@
 """From the files of the input to the sessions of the chosen runs."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents import registry
+from runcost_action.agents.registry import AGENTS
 from runcost_action.agents.shared.contract import Format, Log
 from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session, gap
 from runcost_action.errors import InputError
-from runcost_action.files.listing import LogFile, Source
+from runcost_action.files.listing import LogFile, Source, check_unchanged, list_files
+from runcost_action.load import readers, workers
 from runcost_action.load.scan import Scanned
 from runcost_action.runs.choosing import Choice, Selection, choose
 from runcost_action.runs.patchmill import describe_runs, phase_names
-from runcost_action.runs.patchmill_records import Fact, SavedReport
+from runcost_action.runs.patchmill_records import Fact
 from runcost_action.runs.paths import Place, place_of, stage_name
 from runcost_action.stages import DEFAULT_STAGE
+
+logger = logging.getLogger(__name__)
 
 # Gives one result for each file.
 ScanFiles = Callable[[list[LogFile]], list[Scanned]]
@@ -43,6 +48,15 @@ class Reading(Struct, kw_only=True):
     passed_over: int = 0
 
 
+def read_sources(sources: list[Source], selection: Selection, progress: workers.Progress = lambda *_: None) -> Reading:
+    files = list_files(sources)
+    reading = read(sources, files, selection, partial(workers.scan_files, progress=progress))
+    if not selection.every_run:
+        check_unchanged(sources, files)
+    logger.info("Logs read: %d. Other files passed over: %d.", len(reading.logs), reading.passed_over)
+    return reading
+
+
 def read(sources: list[Source], files: list[LogFile], selection: Selection, scan_files: ScanFiles) -> Reading:
     """Files under a Patchmill run's session root are scanned last, and only if that run is chosen."""
     reading = Reading(
@@ -60,7 +74,7 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
         return not place.run or place.run in chosen[file.source].counted_with
 
     outside = scan(lambda _, place: not place.in_sessions)
-    records = [_log(file, result, "") for file, _, result in outside if result.module == "patchmill"]
+    records = [_log(file, result, "") for file, _, result in outside if result.module == readers.RUN_RECORDS]
     chosen = _choose_patchmill_runs(len(sources), places, records, selection)
     inside = scan(lambda file, place: place.in_sessions and is_counted(file, place)) if chosen else []
 
@@ -70,7 +84,7 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
     for file, place, result in inside + outside:
         if chosen and not is_counted(file, place):
             continue
-        if result.module == "pi" and not place.run and file.source in with_roots:
+        if result.module == "pi" and not place.run and file.source in with_roots and not selection.every_run:
             reading.caveats.append(CONSOLE if "/console/" in f"/{file.name}" else OUTSIDE_RUN)
             continue
         _note_flaws(reading, file, result)
@@ -82,11 +96,10 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
     reading.choices += chosen.values()
     run_of = {file: place.run for file, place, _ in inside + outside if place.run}
     of_other_runs: set[str] = set()
-    for module in registry.MODULES:
+    for module, *_ in AGENTS:
         if module in by_module:
             _add_agent(reading, module, by_module[module], run_of, of_other_runs, selection)
-    saved = ((log.file, fact) for log in records for fact in log.facts)
-    reading.saved_reports = [(file, fact.text) for file, fact in saved if isinstance(fact, SavedReport)]
+    reading.saved_reports = [(log.file, text) for log in by_module[readers.SAVED_REPORTS] for text in log.facts]
     if selection.agent_run and not any(choice.by_name for choice in reading.choices):
         raise _no_such_run(selection.agent_run, reading.choices)
     return reading
@@ -117,7 +130,7 @@ def _add_agent(
     """`of_other_runs` gathers the ids of the sessions of runs that are left out, which later agents may record too."""
     sessions: list[Session] = []
     runs: dict[int, list[RunInfo]] = defaultdict(list)
-    for item in registry.agent(module).assemble(logs):
+    for item in readers.agent(module).assemble(logs):
         if isinstance(item, Session):
             if item.id not in of_other_runs:
                 sessions.append(item)
@@ -142,7 +155,7 @@ def _add_agent(
 
 
 def _log(file: LogFile, result: Scanned, stage: str) -> Log[Any]:
-    return Log(file, registry.format_named(result.module, result.format), stage, result.facts)
+    return Log(file, readers.format_named(result.module, result.format), stage, result.facts)
 
 
 def _note_flaws(reading: Reading, file: LogFile, result: Scanned) -> None:

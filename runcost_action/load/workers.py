@@ -17,8 +17,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from runcost_action.agents import registry
 from runcost_action.files.listing import LogFile
+from runcost_action.load import readers
 from runcost_action.load.scan import Piece, Scanned, cut, join, scan
 
 Progress = Callable[[int, int | None], None]
@@ -134,4 +134,4 @@ def _with_facts(result: _Delivered) -> Scanned:
 
 @cache
 def _fact_decoder(module: str) -> Callable[[msgspec.Raw], Any]:
-    return msgspec.msgpack.Decoder(list[registry.agent(module).fact]).decode  # type: ignore[misc]
+    return msgspec.msgpack.Decoder(list[readers.reader(module).fact]).decode  # type: ignore[misc]

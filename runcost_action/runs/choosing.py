@@ -13,7 +13,8 @@ from runcost_action.urls import named_pull_request
 class Selection(Struct, frozen=True, kw_only=True):
     agent_run: str = ""
     pull_request: tuple[str, int] | None = None  # Lower-case owner/repo, and number.
-    whole_pull_request: bool = False
+    whole_pull_request: bool = False  # The chosen run's issue or pull request brings in its other runs.
+    every_run: bool = False  # No run is left out, and a log that cannot be read only makes the total a lower bound.
 
 
 class Choice(NamedTuple):
@@ -37,13 +38,15 @@ def choose(runs: list[RunInfo], selection: Selection) -> Choice:
     ]
     chosen = roots[0] if named else max(for_target or roots, key=_age)
     others = sorted((run for run in roots if run is not chosen), key=_age)
-    earlier = [run for run in others if selection.whole_pull_request and _same_work(run, chosen, selection)]
+    earlier = [run for run in others if _counts_too(run, chosen, selection)]
     counted_with = {member.id: run.id for run in [*earlier, chosen] for member in _family(run, children)}
     left_out = [run for run in others if not (run.id and run.id in counted_with)]
     return Choice(chosen, counted_with, earlier, left_out, bool(named))
 
 
-def _same_work(run: RunInfo, chosen: RunInfo, selection: Selection) -> bool:
+def _counts_too(run: RunInfo, chosen: RunInfo, selection: Selection) -> bool:
+    if selection.every_run or not selection.whole_pull_request:
+        return selection.every_run
     target, named = named_pull_request(chosen.pr_url) or selection.pull_request, named_pull_request(run.pr_url)
     if named and target:
         return named == target

@@ -11,6 +11,9 @@ from runcost_action.report import Outcome
 from runcost_action.runs.patchmill_records import Fact, Result, State
 from runcost_action.runs.paths import Place
 
+RECORD_MARKERS = (
+    "stage level time, runCostReport, issueNumber, piSessionPath, prUrl status, status=no-issue, sessions runId"
+)
 MERGED = "merged"
 _OUTCOMES: dict[str | None, Outcome] = {"pr-created": "completed", MERGED: "completed", "completed": "completed"}
 _OUTCOMES |= {"error": "failed", "blocked": "failed", "development-environment-not-ready": "failed"}

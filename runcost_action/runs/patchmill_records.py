@@ -1,11 +1,11 @@
-"""Patchmill's records about its runs, and saved reports. They say which run is which, and hold no sessions."""
+"""Patchmill's records about its runs. They say which run is which, and hold no sessions."""
 
 from collections.abc import Iterator
 
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.contract import Agent, Format
+from runcost_action.agents.shared.contract import Format, Reader
 from runcost_action.files.lines import Probe
 from runcost_action.files.records import Medium, Records
 
@@ -32,11 +32,7 @@ class State(Struct, tag="state", tag_field="fact"):
     report: bytes | None
 
 
-class SavedReport(Struct, tag="report", tag_field="fact"):
-    text: bytes
-
-
-Fact = Result | State | SavedReport
+Fact = Result | State
 
 
 class _Event(Struct):
@@ -122,7 +118,7 @@ _STDOUT = Format(
     may_hold_usage=lambda _: False,
     scan=iter,
 )
-AGENT = Agent(
+READER = Reader(
     formats=(
         Format(
             name="Patchmill's progress log",
@@ -136,7 +132,7 @@ AGENT = Agent(
             name="Patchmill's state file",
             recognises=_is_state,
             record=_StateFile,
-            medium=Medium.SESSION_FILE,
+            medium=Medium.STRICT,
             scan=_scan_state,
             signature=rb'\A\s*\{\s*"issueNumber"\s*:\s*\d+,\s*"title"',
         ),
@@ -145,16 +141,8 @@ AGENT = Agent(
             name="Patchmill's result.json",
             recognises=lambda record: "runId" in record and "sessions" in record,
             record=_LaterResult,
-            medium=Medium.SESSION_FILE,
+            medium=Medium.STRICT,
             scan=_scan_later_result,
-        ),
-        Format(
-            name="a saved report",
-            recognises=lambda record: "promptTokens" in record and isinstance(record.get("stages"), list),
-            record=Raw,
-            medium=Medium.SESSION_FILE,
-            scan=lambda records: [SavedReport(bytes(text)) for text in records],
-            signature=rb'\A\W*"promptTokens"',
         ),
     ),
     fact=Fact,

@@ -1,7 +1,6 @@
-"""What an agent's module provides.
+"""What an agent's module provides, as `AGENT`.
 
-Reading has two phases. `Format.scan` boils a run of records down to small facts. It gets any run of a file's lines,
-in any process, so it must keep no state from one call to the next; a file's facts are joined in order. Then
+Reading has two phases. `Format.scan` boils one file's records down to small facts, perhaps in another process. Then
 `Agent.assemble` sees the facts of all the agent's files at once, and makes sessions of them. It leaves the facts
 unchanged, because `view` calls it again whenever a log grows.
 """
@@ -37,6 +36,9 @@ class Format(Dialect, frozen=True, kw_only=True):
     name: str  # Unique, and fit for a message: "a Claude Code transcript".
     scan: Callable[[Records[Any]], Iterable[Any]]
     narrator: Callable[[Transcripts], Narrator] | None = None
+    # Whether `scan` may be given any run of a file's lines, and the facts be joined in order. A large file is then
+    # shared among the cores, and a growing one is not read again from its start.
+    in_pieces: bool = False
     signature: bytes | None = None  # A regex that finds the format in the first 64 KiB of a file too broken to parse.
 
 
@@ -65,11 +67,14 @@ class BinaryFormat(Struct, frozen=True, kw_only=True):
     content: Caveat | Callable[[LogFile], Iterable[bytes]]
 
 
-class Agent(Struct, frozen=True, kw_only=True):
+class Reader(Struct, frozen=True, kw_only=True):
     formats: tuple[Format, ...]
     fact: Any  # The msgspec type of a fact, by which facts travel between processes.
+
+
+class Agent(Reader, frozen=True, kw_only=True):
     # Sessions come earliest first: of usage with equal keys, the first counts.
-    assemble: Callable[[list[Log[Any]]], Iterable[Session | RunInfo | Damage]] = lambda _: ()
+    assemble: Callable[[list[Log[Any]]], Iterable[Session | RunInfo | Damage]]
     binary_formats: tuple[BinaryFormat, ...] = ()
     unread_text: tuple[tuple[re.Pattern[bytes], Caveat], ...] = ()  # Plain text that the agent prints, and what to do.
 

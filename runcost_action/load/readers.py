@@ -1,0 +1,96 @@
+"""Which reader a record belongs to. Markers narrow the choice, so that only a likely reader is imported."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
+
+from runcost_action.agents.registry import AGENTS, SQLITE_FILE
+from runcost_action.agents.shared.contract import Agent, Format, Reader
+from runcost_action.files.lines import Probe
+from runcost_action.runs.patchmill import RECORD_MARKERS
+
+RUN_RECORDS = "runs.patchmill_records"
+SAVED_REPORTS = "load.saved_reports"
+_MARKERS = {
+    SAVED_REPORTS: "promptTokens stages",
+    **{agent.module: agent.markers for agent in AGENTS},
+    RUN_RECORDS: RECORD_MARKERS,
+}
+
+
+class _Marker(NamedTuple):
+    rank: int
+    module: str
+    words: list[str]
+
+
+def _index() -> dict[str, dict[bytes | None, list[_Marker]]]:
+    """The markers by their first key, and then by that key's value as JSON, or None for any value."""
+    index: dict[str, dict[bytes | None, list[_Marker]]] = defaultdict(lambda: defaultdict(list))
+    for rank, (module, markers) in enumerate(_MARKERS.items()):
+        for words in map(str.split, markers.split(",")):
+            path, _, value = words[0].partition("=")
+            key, is_nested, _ = path.partition(".")
+            wanted = f'"{value}"'.encode() if value and not is_nested else None
+            index[key][wanted].append(_Marker(rank, module, words if is_nested else words[1:]))
+    return index
+
+
+_INDEX = _index()
+
+
+def format_of(record: Probe) -> tuple[str, Format] | None:
+    """The module that reads this record, and the format."""
+    markers: list[_Marker] = []
+    for key in _INDEX.keys() & record.fields:
+        by_value = _INDEX[key]
+        markers += by_value.get(None, ())
+        if len(value := record.fields[key]) < 100:
+            markers += by_value.get(bytes(value), ())
+    for _, module, words in sorted(markers):
+        if all(_holds(record, word) for word in words):
+            for log_format in reader(module).formats:
+                if log_format.recognises(record):
+                    return module, log_format
+    return None
+
+
+def _holds(record: Probe, word: str) -> bool:
+    path, _, value = word.partition("=")
+    *outer, key = path.split(".")
+    for name in outer:
+        record = record.inner(name)
+    return record.get(key) == value if value else key in record
+
+
+@cache
+def reader(module: str) -> Reader:
+    if module in (RUN_RECORDS, SAVED_REPORTS):
+        found: Reader = import_module(f"runcost_action.{module}").READER
+        return found
+    return agent(module)
+
+
+@cache
+def agent(module: str) -> Agent:
+    imported = import_module(f"runcost_action.agents.{module}")
+    if hasattr(imported, "__path__"):
+        imported = import_module(f"{imported.__name__}.agent")
+    found: Agent = imported.AGENT
+    return found
+
+
+@cache
+def format_named(module: str, name: str) -> Format:
+    return next(found for found in reader(module).formats if found.name == name)
+
+
+def all_formats() -> Iterator[tuple[str, Format]]:
+    """Imports every reader."""
+    return ((module, log_format) for module in _MARKERS for log_format in reader(module).formats)
+
+
+def with_databases() -> Iterator[Agent]:
+    return (agent(entry.module) for entry in AGENTS if SQLITE_FILE in entry.markers)
