@@ -20,6 +20,12 @@ inputs:
   pr:
     description: "The pull request, as a URL, 12 or #12. By default it is found from the logs, the event or the branch."
     default: ""
+  branch:
+    description: The branch of the pull request, when the job knows that and not its number.
+    default: ""
+  ledger:
+    description: "A branch, such as run-cost, on which each run's record is also stored. Needs contents: write."
+    default: ""
   token:
     description: Token that can read the artifact and edit the pull request.
     default: ${{ github.token }}
@@ -27,14 +33,14 @@ inputs:
     description: Which agent run to report when the logs hold several. By default the pull request's, else the newest.
     default: ""
   scope:
-    description: run reports this run; pull-request also adds up every run for the pull request.
+    description: What the budget and the cost-usd output measure, run or pull-request.
     default: run
   allow-partial:
     description: Report a labelled lower bound from damaged logs.
     default: "false"
   estimate-missing-cost:
     description: Use list prices where the agent recorded no cost.
-    default: "false"
+    default: "true"
   budget:
     description: "Limit in USD: 5, $5.00, or a YAML mapping such as {total: 5, pi-plan: 1}."
     default: ""
@@ -42,8 +48,8 @@ inputs:
     description: "What fails the step: never, error, budget or any."
     default: never
   title:
-    description: Heading of the block in the description.
-    default: Patchmill run cost
+    description: Heading of the block in the description, and the name of the run. By default it names the agent.
+    default: ""
   html:
     description: Also write the run-detail page.
     default: "false"
@@ -56,8 +62,14 @@ outputs:
     description: updated, unchanged, skipped, dry-run or failed.
     value: ${{ steps.report.outputs.status }}
   cost-usd:
-    description: The run's cost in USD as a plain number; empty when unknown.
+    description: The cost in USD of what scope names, as a plain number; empty when unknown.
     value: ${{ steps.report.outputs.cost-usd }}
+  run-cost-usd:
+    description: This run's cost in USD; empty when unknown.
+    value: ${{ steps.report.outputs.run-cost-usd }}
+  pr-cost-usd:
+    description: The cost in USD of all the pull request's runs; empty when unknown.
+    value: ${{ steps.report.outputs.pr-cost-usd }}
   prompt-tokens:
     description: Uncached input, cache reads and cache writes; empty when unknown.
     value: ${{ steps.report.outputs.prompt-tokens }}
@@ -92,6 +104,8 @@ runs:
         RUN_COST_PATH: ${{ inputs.path }}
         RUN_COST_RUN_ID: ${{ inputs.run-id }}
         RUN_COST_PR: ${{ inputs.pr }}
+        RUN_COST_BRANCH: ${{ inputs.branch }}
+        RUN_COST_LEDGER: ${{ inputs.ledger }}
         RUN_COST_TOKEN: ${{ inputs.token }}
         RUN_COST_AGENT_RUN: ${{ inputs.agent-run }}
         RUN_COST_SCOPE: ${{ inputs.scope }}

@@ -12,10 +12,19 @@ _PROMPT_NOTE = "Prompt tokens include uncached input, cache reads, and cache wri
 _PI_NOTE = "Cost is an estimate based on Pi's recorded model pricing and includes parent and subagent sessions."
 
 
+def title_of(report: Report, title: str) -> str:
+    """The user's title, or else one that names the agent."""
+    if title:
+        return title
+    if _is_patchmills(report):
+        return "Patchmill run cost"
+    return f"{report.agents[0]} run cost" if len(report.agents) == 1 else "Agent run cost"
+
+
 def render_block(report: Report, title: str, verdict: Verdict, detail: Detail = Detail.MODELS) -> str:
     paragraphs = [
         BLOCK.start,
-        f"## {markdown.sentence(title)}",
+        f"## {markdown.sentence(title_of(report, title))}",
         render_table(report.latest or report, detail),
         f"_{note(report)}_",
         *remarks(report, verdict),
@@ -29,7 +38,7 @@ def render_table(table: Table, detail: Detail) -> str:
 
 
 def note(report: Report) -> str:
-    if set(report.agents) <= {"Pi"}:
+    if _is_patchmills(report):
         return f"{_PROMPT_NOTE} {_PI_NOTE}"
     *others, last = map(markdown.name, report.agents[:_MOST_LINES])
     agents = f"{', '.join(others)} and {last}" if others else last
@@ -44,6 +53,11 @@ def remarks(report: Report, verdict: Verdict) -> list[str]:
 
 def verdict_paragraphs(verdict: Verdict) -> list[str]:
     return budget_lines(verdict, markdown.name, bold="**")
+
+
+def _is_patchmills(report: Report) -> bool:
+    """Patchmill runs Pi, and its own saved figures name no agent."""
+    return set(report.agents) <= {"Pi"}
 
 
 def _line(row: Row) -> str:

@@ -38,6 +38,8 @@ def test_an_artifact_becomes_the_block_outputs_summary_and_saved_report(step, fa
     assert done.outputs | {"report-file": "", "html-file": ""} == {
         "status": "updated",
         "cost-usd": "0.18303775",
+        "run-cost-usd": "0.18303775",
+        "pr-cost-usd": "",
         "prompt-tokens": "106834",
         "output-tokens": "3419",
         "complete": "true",
@@ -96,7 +98,6 @@ def test_a_dry_run_writes_nothing_and_sets_no_checkpoint(step, fake_github):
         ({"token": "not-the-right-token"}, "401"),
         ({"dry_run": "yes"}, "one of: true, false"),
         ({"fail_on": "always"}, "one of: never, error, budget, any"),
-        ({"budget": "lots"}, "such as 5"),
     ],
 )
 def test_bad_input_gives_one_warning_no_edit_and_a_green_job(step, fake_forge, inputs, message):
@@ -104,7 +105,7 @@ def test_bad_input_gives_one_warning_no_edit_and_a_green_job(step, fake_forge, i
     fake_forge.new_pr(BLOCK.start)
     done = step(fake_forge, **{"path": SAMPLE, "pr": 1} | inputs)
     assert_failed_cleanly(done, message)
-    assert (fake_forge.writes, len(done.outputs), "secret" in done.log) == ([], 9, False)
+    assert (fake_forge.writes, len(done.outputs), "secret" in done.log) == ([], 11, False)
 
 
 def test_a_dead_server_still_leaves_the_report(step, fake_forgejo):
@@ -158,10 +159,21 @@ def test_fail_on_changes_only_the_exit_status(step, fake_github, fail_on, status
     assert "**Over budget:**" in fake_github.body(1)
 
 
+@pytest.mark.parametrize(("fail_on", "exit_status"), [("never", 0), ("error", 2), ("budget", 2), ("any", 2)])
+@pytest.mark.parametrize("budget", ["5,00", "{reveiw: 5}"])
+def test_a_budget_that_cannot_be_read_still_publishes(step, fake_github, budget, fail_on, exit_status):
+    fake_github.new_pr()
+    done = step(fake_github, path=SAMPLE, pr=1, budget=budget, fail_on=fail_on)
+    assert (done.exit_status, done.status) == (exit_status, "updated")
+    assert [warning.split()[0] for warning in done.warnings] == ["`budget`"]
+    assert done.outputs["over-budget"] == ""
+
+
 def test_an_incomplete_report_is_never_called_within_budget(step, fake_github):
     fake_github.new_pr()
     done = step(fake_github, path=FIXTURES / "pi/torn-line.latest", pr=1, allow_partial="true", budget=9, fail_on="any")
     assert (done.exit_status, done.outputs["over-budget"], done.outputs["complete"]) == (0, "", "false")
+    assert done.warnings == ["Budget not confirmed: total at least $0.3615 of $9.00."]
     assert "**Budget not confirmed:** total at least $0.3615 of $9.00." in fake_github.body(1)
     assert step(fake_github, path=SAMPLE, pr=1, budget=9).outputs["over-budget"] == "false"
 
@@ -253,7 +265,7 @@ class TestFindingThePullRequest:
         )
         assert_failed_cleanly(done, "belongs to")
         assert step(fake_forge, environ, path=write_log(tmp_path / "r.json", saved)).status == "updated"
-        assert (fake_forge.body(1), fake_forge.body(2).count(BLOCK.end), fake_forge.body(2).count("`@")) == ("", 1, 2)
+        assert (fake_forge.body(1), fake_forge.body(2).count(BLOCK.end), fake_forge.body(2).count("`@")) == ("", 1, 3)
 
     def test_a_forks_logs_cannot_choose_it(self, step, fake_forge, tmp_path):
         victim, fork = fake_forge.new_pr(), fake_forge.new_pr(head_repository="stranger/demo")

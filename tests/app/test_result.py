@@ -14,4 +14,4 @@ from startup.installer import InstallError
 def test_a_missing_library_is_reported_with_one_remedy(error, said):
     with (result := Result()).recording_failure():
         raise error
-    assert str(result.error) == said
+    assert list(map(str, result.errors)) == [said]

@@ -1,0 +1,75 @@
+"""What an action takes from the runner and hands back: inputs, the log, outputs, the summary and files."""
+
+import logging
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+
+from runcost_action.app.log import WorkflowFormatter, speak
+from runcost_action.count.budget import Verdict
+from runcost_action.report import Totals
+
+logger = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self._written: dict[str, str] = {}
+        speak(sys.stdout, WorkflowFormatter(environ), debug=environ.get("RUNNER_DEBUG") == "1")
+
+    def inputs(self, names: Iterable[str]) -> dict[str, str]:
+        """action.yml passes the input `dry-run` as RUN_COST_DRY_RUN."""
+        return {name: self._environ.get(f"RUN_COST_{name.upper().replace('-', '_')}", "").strip() for name in names}
+
+    def write_outputs(self, outputs: Mapping[str, str]) -> None:
+        """Write the outputs that are new or have changed. No value can hold a line break."""
+        changed = {name: value for name, value in outputs.items() if self._written.get(name) != value}
+        self._written |= changed
+        lines = [f"{name}={''.join(value.splitlines())}\n" for name, value in changed.items()]
+        self._append("GITHUB_OUTPUT", "".join(lines))
+
+    def add_to_summary(self, text: str) -> None:
+        self._append("GITHUB_STEP_SUMMARY", f"\n{text}")
+
+    def write_file(self, name: str, content: bytes) -> str:
+        """Write or replace a file that later steps can read, and give its path."""
+        draft = self._folder / "draft"  # A full disk must not cost the copy that is already there.
+        draft.write_bytes(content)
+        return str(draft.replace(self._folder / name))
+
+    @cached_property
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix="run-cost-", dir=self._environ.get("RUNNER_TEMP") or None))
+
+    def _append(self, variable: str, text: str) -> None:
+        if path := self._environ.get(variable):
+            try:
+                with open(path, "ab") as stream:
+                    stream.write(text.encode())
+            except OSError as error:
+                logger.info("%s could not be written: %s.", variable, error.strerror)
+
+
+def total_outputs(total: Totals | None, verdict: Verdict | None) -> dict[str, str]:
+    """The outputs that describe one total. What is not known is empty."""
+    standing = verdict.standing if verdict else "unknown"
+    return {
+        "cost-usd": usd_output(total),
+        "prompt-tokens": _plain(total.prompt_tokens) if total else "",
+        "output-tokens": _plain(total.output_tokens) if total else "",
+        "complete": str(total.complete).lower() if total else "",
+        "over-budget": {"over": "true", "within": "false", "unknown": ""}[standing],
+    }
+
+
+def usd_output(total: Totals | None) -> str:
+    return _plain(total.estimated_cost_usd) if total else ""
+
+
+def _plain(number: float | None) -> str:
+    """A number with no exponent and no float noise."""
+    return "" if number is None else f"{Decimal(repr(round(number, 10))):f}"

@@ -1,0 +1,37 @@
+"""What the user asked for, and the two rules that follow from `scope`."""
+
+from msgspec import Struct
+
+from runcost_action.count.budget import Budget, Verdict, judge
+from runcost_action.errors import SettingError
+from runcost_action.report import Report, Totals
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    paths: tuple[str, ...] = ()
+    artifact: str = ""
+    run_id: str = ""
+    pr: str = ""
+    branch: str = ""
+    ledger: str = ""
+    agent_run: str = ""
+    whole_pull_request: bool = False  # `scope: pull-request`
+    allow_partial: bool = False
+    estimate_missing_cost: bool = True
+    budget: Budget = {}
+    budget_mistake: SettingError | None = None  # Why the budget could not be read.
+    title: str = ""  # Empty when the user set none.
+    dry_run: bool = False
+
+
+def measured(options: Options, report: Report, pull_request_total: Totals | None = None) -> Totals:
+    """What the total budget and the `cost-usd` output are about."""
+    if options.whole_pull_request:
+        return pull_request_total or report
+    return report.latest or report
+
+
+def verdict_on(options: Options, report: Report, pull_request_total: Totals | None = None) -> Verdict:
+    verdict = judge(options.budget, measured(options, report, pull_request_total), report.latest or report)
+    mistake = options.budget_mistake or verdict.mistake
+    return verdict._replace(mistake=mistake, whole_pull_request=options.whole_pull_request)
