@@ -60,7 +60,7 @@ inputs:
 outputs:
   status:
     description: updated, unchanged, skipped, dry-run or failed.
-    value: ${{ steps.report.outputs.status }}
+    value: ${{ steps.report.outputs.status || steps.no-bash.outputs.status }}
   cost-usd:
     description: The cost in USD of what scope names, as a plain number; empty when unknown.
     value: ${{ steps.report.outputs.cost-usd }}
@@ -98,7 +98,8 @@ runs:
     - id: report
       name: Report the run's cost
       shell: bash
-      run: bash "$GITHUB_ACTION_PATH/startup/run.sh"
+      run: '"$BASH" "$GITHUB_ACTION_PATH/startup/run.sh" action'
+      continue-on-error: true # An image with no bash must not fail the job. The last step passes on a real failure.
       env:
         RUN_COST_ARTIFACT: ${{ inputs.artifact }}
         RUN_COST_PATH: ${{ inputs.path }}
@@ -116,3 +117,22 @@ runs:
         RUN_COST_TITLE: ${{ inputs.title }}
         RUN_COST_HTML: ${{ inputs.html }}
         RUN_COST_DRY_RUN: ${{ inputs.dry-run }}
+        # The prefix stops the runner from translating these for a container.
+        RUN_COST_HOST_RUNNER_TEMP: host:${{ runner.temp }}
+        RUN_COST_HOST_GITHUB_WORKSPACE: host:${{ github.workspace }}
+
+    - id: no-bash
+      name: Say that bash is missing
+      if: always() && steps.report.outcome == 'failure' && steps.report.outputs.status == ''
+      shell: sh
+      continue-on-error: true
+      run: |
+        echo "::warning title=run-cost::run-cost needs bash and Python. On Alpine, run 'apk add bash python3' in an earlier step."
+        echo "status=failed" >> "$GITHUB_OUTPUT"
+
+    - name: Fail as fail-on asks
+      if: >-
+        always() && steps.report.outcome == 'failure' &&
+        (steps.report.outputs.status != '' || contains(inputs.fail-on, 'error') || contains(inputs.fail-on, 'any'))
+      shell: bash
+      run: exit 1

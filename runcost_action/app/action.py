@@ -35,8 +35,7 @@ def run(environ: Mapping[str, str], result: Result) -> int:
     runner.write_outputs({"report-file": "", "html-file": ""})
     with result.recording_failure():
         fail_on = one_of("fail-on", inputs["fail-on"] or fail_on, FAIL_ON)
-        paths = [os.path.expanduser(line.strip()) for line in inputs["path"].splitlines() if line.strip()]
-        settings = parse_settings(inputs, paths)
+        settings = parse_settings(inputs, runner.paths(inputs["path"]))
         configure = partial(forge_config, environ, inputs["token"], settings.pr)
         revision = publish(settings, configure, _Job(runner, settings, result), result)
         if revision and revision.rows:

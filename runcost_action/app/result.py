@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -61,7 +63,9 @@ def _explained(error: Exception) -> RunCostError:
 
 @contextmanager
 def short_lived() -> Iterator[Result]:
-    """For a process that ends with its work, where searching millions of responses for cycles only wastes time."""
-    gc.disable()
+    """For a process that ends with its work."""
+    # A cancelled job gets SIGTERM. Leaving by an exception lets the scratch folders be removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    gc.disable()  # Searching millions of responses for cycles would only waste time.
     yield Result()
     gc.freeze()  # Python would search once more as it exits.

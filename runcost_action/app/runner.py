@@ -1,6 +1,7 @@
 """What an action takes from the runner and hands back: inputs, the log, outputs, the summary and files."""
 
 import logging
+import os
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -24,6 +25,22 @@ class Runner:
     def inputs(self, names: Iterable[str]) -> dict[str, str]:
         """action.yml passes the input `dry-run` as RUN_COST_DRY_RUN."""
         return {name: self._environ.get(f"RUN_COST_{name.upper().replace('-', '_')}", "").strip() for name in names}
+
+    def paths(self, text: str) -> list[str]:
+        """The paths in an input that has one a line."""
+        return [self._in_container(os.path.expanduser(line.strip())) for line in text.splitlines() if line.strip()]
+
+    def _in_container(self, path: str) -> str:
+        """For a container job, GitHub's runner translates only the first path in a variable.
+
+        A second line /home/runner/work/_temp/logs stays as the host spells it, where the job sees /__w/_temp/logs.
+        """
+        for variable in ("RUNNER_TEMP", "GITHUB_WORKSPACE"):
+            on_host = self._environ.get(f"RUN_COST_HOST_{variable}", "").removeprefix("host:")
+            here = self._environ.get(variable)
+            if on_host and here and f"{path}/".startswith(f"{on_host}/") and not os.path.exists(path):
+                return here + path.removeprefix(on_host)
+        return path
 
     def write_outputs(self, outputs: Mapping[str, str]) -> None:
         """Write the outputs that are new or have changed. No value can hold a line break."""
