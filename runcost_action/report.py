@@ -111,8 +111,55 @@ class Origin(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=Tr
     branch: str | None = None
 
 
+class Cell(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """What one model spent in one stage and one currency. With no figures, it only marks a lower bound."""
+
+    stage: str
+    model: str
+    prompt_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost: Amount | None = None
+    complete: bool = True
+    tokens_complete: bool = True
+    list_price: bool = False
+    unpriced: bool = False
+    currency: str = USD
+
+
+class Span(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True, gc=False):
+    """The stretch of one session that a run holds. Runs that share spending are found by comparing their spans."""
+
+    cells: tuple[Cell, ...]
+    session: Annotated[str, Meta(description="A hash of the session's id.")] = ""
+    first: Annotated[str, Meta(description="A hash of the first response's id.")] = ""
+    start: Annotated[Count | None, Meta(description="In epoch milliseconds.")] = None
+    end: Annotated[Count | None, Meta(description="In epoch milliseconds.")] = None
+    spent_before: Annotated[
+        tuple[Count, Count] | None,
+        Meta(description="The session's prompt and output tokens before this span. Null if the log does not say."),
+    ] = (0, 0)
+    carried: Annotated[
+        tuple[Count, Count] | None,
+        Meta(description="The prompt and output tokens in this span that a resume or fork may have carried over."),
+    ] = None
+    parent: Annotated[str, Meta(description="For a subagent, the `session` of the main agent above it.")] = ""
+    forked_from: Annotated[str, Meta(description="The `session` that `carried` came from.")] = ""
+    includes_subagents: bool = False
+    sessions: Annotated[
+        str | None,
+        Meta(description="In a shortened record, the start of the hash of each session that this span stands for."),
+    ] = None
+
+
+class RunHashes(Struct, frozen=True, array_like=True, gc=False):
+    """Short hashes of a run's `id` and `fingerprint`. Each is empty if the run has none."""
+
+    id: str
+    fingerprint: str
+
+
 class Run(Table, frozen=True, kw_only=True):
-    """One run of the agent that the report counts. A run of format 1 has no stages, date or origin."""
+    """One run of the agent that the report counts. A run of format 1 has no stages, date, origin or spans."""
 
     stages: tuple[Stage, ...] = ()
     id: Annotated[str | None, Meta(description="Patchmill's or Factory's id for the run.")] = None
@@ -122,6 +169,11 @@ class Run(Table, frozen=True, kw_only=True):
     outcome: Outcome | None = None
     started_at: datetime | None = None
     origin: Origin | None = None
+    spans: Annotated[tuple[Span, ...], Meta(description="The run's figures again, session by session.")] = ()
+    stands_for: Annotated[
+        tuple[RunHashes, ...],
+        Meta(description="In a pull request's list, the runs behind a row of format 1 or a row of several runs."),
+    ] = ()
 
 
 class CostByTokens(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -159,7 +211,7 @@ class Checkpoints(Struct, frozen=True, rename="camel"):
 class Report(Table, frozen=True, kw_only=True):
     """Tokens and cost of an agent's run. Amounts are unrounded."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     agents: tuple[str, ...] = ()
     notices: tuple[Notice, ...] = ()
     steps: tuple[Step, ...] = ()

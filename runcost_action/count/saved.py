@@ -26,7 +26,7 @@ class _Versioned(msgspec.Struct):
 
 def load_report(name: str, text: bytes) -> Report:
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) not in (1, 2):
             raise InputError(f"{name} is a report of format version {version}.", "Use a newer run-cost to read it.")
         report = _checked_table(msgspec.json.decode(text, type=Report))
         runs = tuple(map(_with_costs, report.runs))

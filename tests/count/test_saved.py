@@ -58,8 +58,8 @@ def test_float_noise_in_a_total_is_accepted(tmp_path):
 
 def test_a_newer_format_and_a_cut_report_are_refused_by_name(tmp_path):
     text = dump_report(summarize(TWO_RUNS / "runs"))
-    with pytest.raises(InputError, match="format version 2"):
-        summarize(write_log(tmp_path / "r.json", text.replace(b'"version": 1', b'"version": 2')))
+    with pytest.raises(InputError, match="format version 3"):
+        summarize(write_log(tmp_path / "r.json", text.replace(b'"version": 2', b'"version": 3')))
     with pytest.raises(InputError, match=r"r\.json.*a saved report"):
         summarize(write_log(tmp_path / "r.json", text[:900]))
 

@@ -1,0 +1,156 @@
+"""Arithmetic on cells, the smallest figures that a report keeps."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import fsum
+
+from msgspec.structs import replace
+
+from runcost_action.count.sums import UNKNOWN_MODEL, add_up, model_row, stage_row, sum_known, table_of, totals_of
+from runcost_action.report import Cell, Cost, Table, Totals
+from runcost_action.stages import in_order, lexical
+
+NO_STAGE = ""  # A cell with this stage counts in a table's total, and in none of its rows.
+LOWER_BOUND = Cell(NO_STAGE, UNKNOWN_MODEL, complete=False, tokens_complete=False)
+_NEGLIGIBLE_COST = 1e-9
+
+
+def tokens_in(cells: Iterable[Cell]) -> tuple[int, int]:
+    """Prompt and output tokens."""
+    prompt = output = 0
+    for cell in cells:
+        prompt += cell.prompt_tokens or 0
+        output += cell.output_tokens or 0
+    return prompt, output
+
+
+def cost_in(cells: Iterable[Cell]) -> float:
+    """For comparing two records of one session only, since it adds up currencies."""
+    return round(fsum([cell.cost or 0 for cell in cells]), 9)
+
+
+def is_spending(cell: Cell) -> bool:
+    return bool(cell.prompt_tokens or cell.output_tokens) or (cell.cost or 0) > _NEGLIGIBLE_COST
+
+
+def totals_in(cells: Sequence[Cell]) -> Totals:
+    amounts = defaultdict(list)
+    for cell in cells:
+        if cell.cost is not None:
+            amounts[cell.currency].append(cell.cost)
+    return totals_of(
+        prompt_tokens=sum_known([cell.prompt_tokens for cell in cells]),
+        output_tokens=sum_known([cell.output_tokens for cell in cells]),
+        costs=[Cost(fsum(costs), currency) for currency, costs in amounts.items()],
+        complete=all(cell.complete for cell in cells),
+        tokens_complete=all(cell.tokens_complete for cell in cells),
+        list_price=any(cell.list_price for cell in cells),
+        unpriced=any(cell.unpriced for cell in cells),
+    )
+
+
+def table_in(cells: Iterable[Cell], stage_order: Sequence[str] = ()) -> Table:
+    """A cell that only marks a lower bound gets a row of its own only if its stage has no other."""
+    by_stage: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        by_stage[cell.stage].append(cell)
+    outside = totals_in(by_stage.pop(NO_STAGE, []))
+    stages = []
+    for stage in in_order(set(by_stage), list(stage_order)):
+        by_model, marks = defaultdict(list), []
+        for cell in by_stage[stage]:
+            if cell.prompt_tokens is None and cell.cost is None and cell.model == UNKNOWN_MODEL:
+                marks.append(cell)
+            else:
+                by_model[cell.model].append(cell)
+        rows = [model_row(model, totals_in(by_model[model])) for model in sorted(by_model, key=lexical)]
+        marked = totals_in(marks)
+        stages.append(stage_row(stage, rows or [model_row(UNKNOWN_MODEL, marked)], add_up([*rows, marked])))
+    return table_of(stages, add_up([*stages, outside]))
+
+
+def cells_of(table: Table) -> list[Cell]:
+    """The reverse of `table_in`. A table with no stages, as a run of format 1 is, gives cells with no stage."""
+    rows: list[tuple[str, str, Totals]] = [(s.stage, row.model, row) for s in table.stages for row in s.models]
+    cells = []
+    for stage, model, row in rows or [(NO_STAGE, UNKNOWN_MODEL, table)]:
+        marks = Cell(stage, model, None, None, None, row.complete, row.tokens_complete, row.list_price, row.unpriced)
+        cells.append(replace(marks, prompt_tokens=row.prompt_tokens, output_tokens=row.output_tokens))
+        cells += [replace(marks, cost=cost.amount, currency=cost.currency) for cost in row.costs]
+    if not (table.complete and table.tokens_complete):
+        cells.append(Cell(NO_STAGE, UNKNOWN_MODEL, complete=table.complete, tokens_complete=table.tokens_complete))
+    return cells
+
+
+def merged(cells: Iterable[Cell]) -> tuple[Cell, ...]:
+    """One cell for each stage, model and currency."""
+    alike = defaultdict(list)
+    for cell in cells:
+        alike[cell.stage, cell.model, cell.currency].append(cell)
+    return tuple(group[0] if len(group) == 1 else _sum(group) for group in alike.values())
+
+
+def _sum(cells: list[Cell]) -> Cell:
+    totals = totals_in(cells)
+    return replace(
+        cells[0],
+        prompt_tokens=totals.prompt_tokens,
+        output_tokens=totals.output_tokens,
+        cost=totals.costs[0].amount if totals.costs else None,
+        complete=totals.complete,
+        tokens_complete=totals.tokens_complete,
+        list_price=totals.list_price,
+        unpriced=totals.unpriced,
+    )
+
+
+def split(cells: Sequence[Cell], wanted: Sequence[Cell]) -> tuple[list[Cell], list[Cell]]:
+    """Takes as much as `wanted` out of `cells`. Returns what was taken and what is left, which add up to `cells`.
+
+    Each model is taken from its own cell first. What is still wanted then comes from the others, because one log
+    may name a model that another log of the same responses leaves unknown.
+    """
+    left, taken = list(cells), []
+    still_wanted = list(wanted)
+    for any_model in (False, True):
+        for wanted_at, want in enumerate(still_wanted):
+            for left_at, cell in enumerate(left):
+                if (any_model or cell.model == want.model) and is_spending(want) and is_spending(cell):
+                    part = _part_of(cell, want)
+                    if is_spending(part):
+                        taken.append(part)
+                        left[left_at], want = _less(cell, part), _less(want, part)
+            still_wanted[wanted_at] = want
+    return taken, [cell for before, cell in zip(cells, left, strict=True) if cell is before or is_spending(cell)]
+
+
+def _part_of(cell: Cell, want: Cell) -> Cell:
+    prompt = cell.prompt_tokens and min(cell.prompt_tokens, want.prompt_tokens or 0)
+    output = cell.output_tokens and min(cell.output_tokens, want.output_tokens or 0)
+    part = replace(cell, stage=want.stage, prompt_tokens=prompt, output_tokens=output)
+    tokens, all_tokens = sum(tokens_in([part])), sum(tokens_in([cell]))
+    if tokens and tokens == all_tokens:
+        return part
+    if cell.cost is None:
+        return part
+    if want.cost is None or want.currency != cell.currency:
+        return replace(part, cost=cell.cost * tokens / (all_tokens or 1))
+    part = replace(part, cost=min(cell.cost, want.cost))
+    if not is_spending(_less(cell, part)):
+        return part
+    # The rest of the cell keeps its marks, so a run that ended well is not marked for a later one that was killed.
+    return replace(
+        part,
+        complete=cell.complete or want.complete,
+        tokens_complete=cell.tokens_complete or want.tokens_complete,
+        list_price=cell.list_price and want.list_price,
+    )
+
+
+def _less(cell: Cell, part: Cell) -> Cell:
+    return replace(
+        cell,
+        prompt_tokens=cell.prompt_tokens and cell.prompt_tokens - (part.prompt_tokens or 0),
+        output_tokens=cell.output_tokens and cell.output_tokens - (part.output_tokens or 0),
+        cost=cell.cost and max(cell.cost - (part.cost or 0), 0.0),
+    )

@@ -1,0 +1,258 @@
+"""Shares out the spending that the spans of several runs have in common.
+
+A *claim* is one run's span. Of claims that hold the same spending, the fullest is *counted*, and the others are
+*covered* by it. The counted claim's figures are then divided among them, smallest first: a session published at $0.08
+and again at $0.13 counts as $0.13, of which the first run has $0.08 and the second $0.05.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.count.cells import cost_in, is_spending, merged, split, tokens_in
+from runcost_action.count.groups import linked
+from runcost_action.count.spans import (
+    FROM_THE_START,
+    LISTED_HASH_LENGTH,
+    are_apart_in_time,
+    bundled,
+    joined,
+    sessions_in,
+    spent_after,
+)
+from runcost_action.count.sums import UNKNOWN_MODEL
+from runcost_action.report import Cell, Span
+
+Relation = Literal["apart", "covered", "unsure"]
+
+# A claim is compared with at most this many counted claims of its session, which keeps the work linear.
+_MOST_RIVALS = 32
+
+
+class Claim(Struct, eq=False):
+    run: int  # Claims of one run share no spending. Where claims are equal, the lowest number gets the spending.
+    span: Span
+    share: list[Cell] | None = None  # None while the span is all its own.
+    covered_by: "Claim | None" = None
+    paid_by: int | None = None  # A run that got some of this claim's spending.
+    unsure: bool = False  # It may hold spending that is not counted.
+
+
+def share_out(claims: list[Claim]) -> list[Claim]:
+    """Sets each claim's share. Some claims come back joined or reduced, so that they can be compared."""
+    _take_out_forked_history(claims)
+    claims = _join_subagents(claims)
+    claims = _join_bundled(claims)
+    for indexes in linked(_keys(claim.span) for claim in claims):
+        if len(indexes) > 1:
+            _share_out_session([claims[index] for index in indexes])
+    return claims
+
+
+def _keys(span: Span) -> Iterable[Hashable]:
+    if span.sessions == "":
+        return ["unlisted"]
+    if span.sessions:
+        return sessions_in(span)
+    return [key for key in (span.session, span.first) if key]
+
+
+def _take_out_forked_history(claims: list[Claim]) -> None:
+    """A fork's running total starts at its parent's. If another run has the parent, the fork keeps only the rest."""
+    if not any(claim.span.carried or claim.span.spent_before not in (None, FROM_THE_START) for claim in claims):
+        return
+    ending_at: dict[tuple[int, int], Claim] = {}
+    furthest: dict[str, tuple[int, int]] = {}
+    for claim in claims:
+        end = spent_after(claim.span)
+        if end and any(end) and claim.span.session:
+            if end not in ending_at or claim.span.spent_before == FROM_THE_START:
+                ending_at[end] = Claim(claim.run, claim.span)
+            furthest[claim.span.session] = max(end, furthest.get(claim.span.session, end))
+    fork_points: dict[str, tuple[tuple[int, int], bool]] = {}  # By session. False: the fork may have begun earlier.
+    for span in (claim.span for claim in claims):
+        start = span.carried or span.spent_before
+        if start in ending_at and start and ending_at[start].span.session != span.session:
+            fork_points[span.session] = start, True
+        elif span.carried and span.forked_from in furthest:
+            end = furthest[span.forked_from]
+            fork_points.setdefault(span.session, (end, end <= span.carried))
+    for claim in claims:
+        span = claim.span
+        is_running_total = span.spent_before == FROM_THE_START and (span.carried or span.start is None)
+        if span.session not in fork_points or not is_running_total:
+            continue
+        point, is_exact = fork_points[span.session]
+        if ending_at[point].run == claim.run:
+            continue
+        history: list[Cell] = []
+        reached: tuple[int, int] | None = point
+        while reached and reached in ending_at:
+            earlier = ending_at[reached].span
+            history += earlier.cells
+            reached = earlier.spent_before if earlier.spent_before != reached else None
+        if reached != FROM_THE_START:  # Other runs may hold more of the history, so none of it can count here.
+            history, is_exact = list(span.cells), False
+        claim.span = replace(span, cells=tuple(split(span.cells, history)[1]), spent_before=point, carried=None)
+        claim.paid_by, claim.unsure = ending_at[point].run, not is_exact
+
+
+def _join_subagents(claims: list[Claim]) -> list[Claim]:
+    """If one run has a session's total with its subagents in it, the other runs' subagents join their parents."""
+    inclusive = {claim.span.session for claim in claims if claim.span.includes_subagents}
+    kept, subagents = [], defaultdict(list)
+    for claim in claims:
+        if claim.span.parent and claim.span.parent in inclusive:
+            subagents[claim.run, claim.span.parent].append(claim.span)
+        else:
+            kept.append(claim)
+    if not subagents:
+        return claims
+    for claim in kept:
+        if spans := subagents.pop((claim.run, claim.span.session), None):
+            claim.span = replace(joined([claim.span, *spans]), includes_subagents=True)
+    for (run, parent), spans in subagents.items():
+        alone = replace(joined(spans), session=parent, parent="", spent_before=None, includes_subagents=True)
+        kept.append(Claim(run, alone))
+    return kept
+
+
+def _join_bundled(claims: list[Claim]) -> list[Claim]:
+    """A shortened record has one span for many sessions. Each other run's spans of those sessions become one too."""
+    bundles = [claim.span for claim in claims if claim.span.sessions is not None]
+    if not bundles:
+        return claims
+    groups = linked(sessions_in(bundle) for bundle in bundles)
+    group_of = {name: group[0] for group in groups for index in group for name in sessions_in(bundles[index])}
+    unlisted = [bundle for bundle in bundles if not bundle.sessions]
+    kept, members = [], defaultdict(list)
+    for claim in claims:
+        span = claim.span
+        name = (span.sessions or span.session)[:LISTED_HASH_LENGTH]
+        if (name or span.sessions == "") and not all(are_apart_in_time(span, bundle) for bundle in unlisted):
+            members[claim.run, -1].append(claim)
+        elif name in group_of:
+            members[claim.run, group_of[name]].append(claim)
+        else:
+            kept.append(claim)
+    for (run, group), joining in members.items():
+        bundle = bundled([claim.span for claim in joining])
+        bundle = replace(bundle, sessions="") if group == -1 else bundle
+        kept.append(Claim(run, bundle, unsure=any(claim.unsure for claim in joining)))
+    return kept
+
+
+def _share_out_session(claims: list[Claim]) -> None:
+    counted: dict[Claim, list[Claim]] = {}  # Each with the claims that it covers.
+    from_the_start: list[Claim] = []
+    by_beginning: dict[Hashable, Claim] = {}
+    for claim in sorted(claims, key=_fullness, reverse=True):
+        span = claim.span
+        # Two spans that are each one later process overlap only if they begin alike.
+        beginnings = [key for key in (span.first, span.spent_before) if key and key != FROM_THE_START]
+        rivals = [by_beginning[key] for key in beginnings if key in by_beginning]
+        is_broad = span.spent_before == FROM_THE_START or span.sessions is not None
+        rivals += from_the_start[:_MOST_RIVALS]
+        if is_broad:
+            rivals += [rival for rival, _ in zip(counted, range(_MOST_RIVALS), strict=False)]
+        relations = {rival: _relation(span, rival.span) for rival in rivals if rival.run != claim.run}
+        overlapping = [rival for rival, relation in relations.items() if relation != "apart"]
+        if not overlapping:
+            counted[claim] = []
+            by_beginning.update(dict.fromkeys(beginnings, claim))
+            if is_broad:
+                from_the_start.append(claim)
+            continue
+        claim.covered_by = next((rival for rival in overlapping if relations[rival] == "covered"), overlapping[0])
+        claim.unsure |= relations[claim.covered_by] == "unsure"
+        counted[claim.covered_by].append(claim)
+    for claim, covered in counted.items():
+        if covered:
+            _divide(claim, covered)
+
+
+def _fullness(claim: Claim) -> tuple[int, bool, bool, float, bool, int]:
+    cells = claim.span.cells
+    return (
+        sum(tokens_in(cells)) or round(cost_in(cells) > 0),
+        all(cell.complete for cell in cells) and any(cell.prompt_tokens for cell in cells),
+        not any(cell.list_price for cell in cells),
+        cost_in(cells),
+        claim.span.start is not None,
+        -claim.run,
+    )
+
+
+def _relation(span: Span, fuller: Span) -> Relation:
+    """How `span` stands to a span of the same session that is at least as large."""
+    relation = _relation_of_bundles(span, fuller) if span.sessions is not None else _relation_in_session(span, fuller)
+    return "unsure" if relation == "covered" and _shows_more(span, fuller) else relation
+
+
+def _relation_in_session(span: Span, fuller: Span) -> Relation:
+    is_same_size = tokens_in(span.cells) == tokens_in(fuller.cells)
+    if span.first and span.first == fuller.first:
+        # Under two ids, one is a fork that copied the other, perhaps not to its end.
+        return "covered" if span.session == fuller.session or is_same_size else "unsure"
+    if span.session != fuller.session or are_apart_in_time(span, fuller):
+        return "apart"
+    end, fuller_end = spent_after(span), spent_after(fuller)
+    if span.spent_before and fuller.spent_before and end and fuller_end:
+        if span.spent_before >= fuller.spent_before and end <= fuller_end:
+            return "covered"
+        return "apart" if end <= fuller.spent_before or span.spent_before >= fuller_end else "unsure"
+    if span.start is not None and fuller.start is not None:
+        return "covered" if span.start >= fuller.start or fuller.spent_before == FROM_THE_START else "unsure"
+    return "covered" if is_same_size else "unsure"
+
+
+def _relation_of_bundles(span: Span, fuller: Span) -> Relation:
+    sessions, fuller_sessions = sessions_in(span), sessions_in(fuller)
+    if are_apart_in_time(span, fuller) and FROM_THE_START not in (span.spent_before, fuller.spent_before):
+        return "apart"
+    if tokens_in(span.cells) == tokens_in(fuller.cells) and sessions == fuller_sessions:
+        return "covered"
+    if not (sessions and fuller_sessions):
+        return "apart" if are_apart_in_time(span, fuller) else "unsure"
+    if sessions.isdisjoint(fuller_sessions):
+        return "apart"
+    is_later_copy = fuller.spent_before == FROM_THE_START and (span.end or 0) <= (fuller.end or 0)
+    return "covered" if is_later_copy and sessions <= fuller_sessions else "unsure"
+
+
+def _shows_more(span: Span, fuller: Span) -> bool:
+    """Whether the smaller span has spending that the larger lacks, as Gemini's output has the calls to its router."""
+    if tokens_in(span.cells) == tokens_in(fuller.cells) != (0, 0):
+        return False
+    models = {cell.model for cell in fuller.cells}
+    if UNKNOWN_MODEL not in models and any(cell.model not in {*models, UNKNOWN_MODEL} for cell in span.cells):
+        return True
+    return cost_in(cell for cell in span.cells if not cell.list_price) > cost_in(fuller.cells)
+
+
+def _divide(counted: Claim, covered: list[Claim]) -> None:
+    left = list(counted.span.cells)
+    given: tuple[Cell, ...] = ()
+    given_by_first: dict[str, tuple[Cell, ...]] = defaultdict(tuple)
+    last_paid = None
+    for claim in sorted([counted, *covered], key=_turn):
+        span = claim.span
+        held_already = given if span.spent_before == FROM_THE_START else given_by_first[span.first]
+        if claim is counted:
+            claim.share, left = left, []
+        else:
+            claim.share, left = split(left, split(span.cells, held_already)[1])
+        given = merged([*given, *claim.share])
+        given_by_first[span.first] = merged([*given_by_first[span.first], *claim.share])
+        claim.paid_by = last_paid
+        if any(map(is_spending, claim.share)):
+            last_paid = claim.run
+
+
+def _turn(claim: Claim) -> tuple[int, float, int]:
+    """The run that stopped earliest in the session is paid first."""
+    tokens = sum(spent_after(claim.span) or tokens_in(claim.span.cells))
+    return tokens, 0 if tokens else cost_in(claim.span.cells), claim.run

@@ -1,0 +1,30 @@
+"""Groups things that are linked by shared keys."""
+
+from collections.abc import Hashable, Iterable
+
+
+def linked(keys_of_items: Iterable[Iterable[Hashable]]) -> list[list[int]]:
+    """The items' indexes, grouped so that items with a common key are together. Groups and members keep their order.
+
+    Items with the keys "ab", "c", "bd" and "d" give [[0, 2, 3], [1]].
+    """
+    leaders: list[int] = []
+    first_with_key: dict[Hashable, int] = {}
+
+    def leader_of(index: int) -> int:
+        while leaders[index] != index:
+            leaders[index] = leaders[leaders[index]]
+            index = leaders[index]
+        return index
+
+    for index, keys in enumerate(keys_of_items):
+        leaders.append(index)
+        for key in keys:
+            other = first_with_key.setdefault(key, index)
+            if other != index:
+                earlier, later = sorted((leader_of(other), leader_of(index)))
+                leaders[later] = earlier
+    groups: dict[int, list[int]] = {}
+    for index in range(len(leaders)):
+        groups.setdefault(leader_of(index), []).append(index)
+    return list(groups.values())

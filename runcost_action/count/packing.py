@@ -1,0 +1,56 @@
+"""A run as a short text that is safe inside an HTML comment."""
+
+import binascii
+import zlib
+
+import msgspec
+from msgspec.structs import replace
+
+from runcost_action.count.cells import table_in
+from runcost_action.count.sums import with_totals
+from runcost_action.report import Run
+
+_RAW_DEFLATE = -15
+_MOST_UNPACKED_BYTES = 4_000_000
+# Deflate starts from these common words, which halves a small record. Stored records need it: never change it.
+_WORDS = (
+    b"pi-artifact-extraction pi-plan pi-development-environment pi-implementation Unknown model gemini-flash gpt-codex "
+    b'Gemini CLI opencode Codex Claude Code claude-haiku-claude-opus-claude-sonnet- "failed" "unfinished" '
+    b'"stages":[{"promptTokens":null,"outputTokens":null,"estimatedCostUsd":null,"costs":[{"amount":,"currency":"USD"}],'
+    b'"complete":false,"tokensComplete":false,"listPrice":true,"unpriced":true,"standsFor":[["'
+    b'"origin":{"repository":"","workflow":"","job":"","runUrl":"https://github.com//actions/runs/","pullRequest":,'
+    b'"issue":,"branch":""},"forkedFrom":"","sessions":"","spentBefore":null,"carried":[,"parent":"'
+    b'{"id":"run-20","fingerprint":"","title":"","agents":["Pi"],"outcome":"completed","startedAt":"20","spans":['
+    b'{"cells":[["Agent run","",true,true,false,false,"USD"]],"session":"","first":"","start":1,"end":1,'
+    b'"includesSubagents":true}]}'
+)
+_FIGURES = {"promptTokens": None, "outputTokens": None, "estimatedCostUsd": None}
+_FROM_SPANS = {*_FIGURES, "costs", "complete", "tokensComplete", "listPrice", "unpriced"}
+
+
+def pack(run: Run) -> str:
+    """Base64. The figures of a run with spans are left out, since they are the spans' sum."""
+    fields = msgspec.to_builtins(replace(run, stages=()) if run.spans else run)
+    kept = {
+        name: value
+        for name, value in fields.items()
+        if value not in (None, (), []) and not (run.spans and name in _FROM_SPANS)
+    }
+    deflate = zlib.compressobj(9, wbits=_RAW_DEFLATE, zdict=_WORDS)
+    packed = deflate.compress(msgspec.json.encode(kept)) + deflate.flush()
+    return binascii.b2a_base64(packed, newline=False).decode().rstrip("=")
+
+
+def unpack(text: str) -> Run | None:
+    """None if the text is not a packed run."""
+    inflate = zlib.decompressobj(_RAW_DEFLATE, zdict=_WORDS)
+    try:
+        stored = inflate.decompress(binascii.a2b_base64(text + "=="), _MOST_UNPACKED_BYTES)
+        run = msgspec.convert(_FIGURES | msgspec.json.decode(stored, type=dict), Run)
+    except (ValueError, zlib.error, msgspec.DecodeError, RecursionError):
+        return None
+    if not run.spans:
+        return run
+    cells = [cell for span in run.spans for cell in span.cells]
+    table = table_in(cells, [cell.stage for cell in cells])
+    return replace(with_totals(run, table), stages=table.stages)

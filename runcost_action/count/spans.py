@@ -1,0 +1,69 @@
+"""Spans: what a run holds of each session, in a form that can be stored and compared with other runs."""
+
+from binascii import b2a_base64
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from runcost_action.count.cells import merged, tokens_in
+from runcost_action.report import Span
+
+FROM_THE_START = (0, 0)
+LISTED_HASH_LENGTH = 5  # Of each session's hash in `Span.sessions`.
+
+
+def hash_of(text: str) -> str:
+    """Eight characters. Among a million sessions, two share a hash with a chance of 1 in 500."""
+    return b2a_base64(blake2b(text.encode(errors="replace"), digest_size=6).digest(), newline=False).decode()
+
+
+def spent_after(span: Span) -> tuple[int, int] | None:
+    """The session's prompt and output tokens at the end of the span, if they are known."""
+    if span.spent_before is None:
+        return None
+    prompt, output = tokens_in(span.cells)
+    return span.spent_before[0] + prompt, span.spent_before[1] + output
+
+
+def joined(spans: Sequence[Span]) -> Span:
+    """Spans that share no spending, as one that has the identity of the first."""
+    if len(spans) == 1:
+        return spans[0]
+    ends = [span.end for span in spans if span.end is not None]
+    return replace(
+        spans[0],
+        cells=merged(cell for span in spans for cell in span.cells),
+        start=min((span.start for span in spans if span.start is not None), default=None),
+        end=max(ends, default=None),
+        includes_subagents=any(span.includes_subagents for span in spans),
+    )
+
+
+def bundled(spans: Sequence[Span]) -> Span:
+    """Spans of any sessions as one, which lists the sessions and keeps only the sum of their figures."""
+    whole = joined(spans)
+    is_listed = all(span.sessions != "" for span in spans)
+    return Span(
+        cells=whole.cells,
+        start=whole.start,
+        end=whole.end,
+        spent_before=FROM_THE_START if all(span.spent_before == FROM_THE_START for span in spans) else None,
+        sessions="".join(sorted({name for span in spans for name in sessions_in(span)})) if is_listed else "",
+    )
+
+
+def sessions_in(span: Span) -> set[str]:
+    """The start of the hash of each session that the span holds."""
+    if span.sessions is None:
+        return {span.session[:LISTED_HASH_LENGTH]}
+    starts = range(0, len(span.sessions), LISTED_HASH_LENGTH)
+    return {span.sessions[start : start + LISTED_HASH_LENGTH] for start in starts}
+
+
+def are_apart_in_time(one: Span, other: Span) -> bool:
+    """A total that carries earlier spending reaches back before its own start, so its time proves nothing."""
+    earlier, later = sorted((one, other), key=lambda span: span.start or 0)
+    if earlier.end is None or later.start is None or earlier.start is None or later.carried:
+        return False
+    return earlier.end < later.start
