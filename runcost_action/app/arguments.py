@@ -46,8 +46,15 @@ def build_parser() -> ArgumentParser:
         added.add_argument("--agent-run", metavar="ID", help="which run, when the logs hold several (default: newest)")
         added.add_argument("--scope", metavar="SCOPE", help="run (default), or pull-request to add up all its runs")
         _switch(added, "--allow-partial", "report a labelled lower bound from damaged logs")
-        _switch(added, "--estimate-missing-cost", "use list prices where the agent recorded no cost")
-        added.add_argument("--title", help=f"the heading (default: {DEFAULTS['title']})")
+        _switch(added, "--estimate-missing-cost", "use list prices where the agent recorded no cost (the default)")
+        added.add_argument(
+            "--no-estimate-missing-cost",
+            dest="estimate_missing_cost",
+            action="store_const",
+            const="false",
+            help="show only recorded costs",
+        )
+        added.add_argument("--title", help="the heading (default: names the agent)")
         return added
 
     report = command("report", "print the cost of a run", "+")
@@ -61,6 +68,8 @@ def build_parser() -> ArgumentParser:
     )
     publish.add_argument("--run-id", metavar="ID", help="the workflow run that holds the artifact: id or web address")
     publish.add_argument("--pr", help="the pull request's URL or number (default: found from the logs or the event)")
+    publish.add_argument("--branch", help="the pull request's branch, in place of --pr")
+    publish.add_argument("--ledger", metavar="BRANCH", help="also store the run's record on this branch")
     publish.add_argument("--output", metavar="FILE", help="save the JSON report to this file")
     _switch(publish, "--dry-run", "print the block, and do not write to the pull request")
 

@@ -15,12 +15,15 @@ from runcost_action.app.progress import ProgressBar
 from runcost_action.app.result import Result, short_lived
 from runcost_action.app.settings import DEFAULTS, FAIL_ON, Settings, one_of, parse_settings
 from runcost_action.count.accounts import Accounts
-from runcost_action.count.api import read_sources
+from runcost_action.count.api import count, read_sources
 from runcost_action.count.saved import dump_report
 from runcost_action.errors import SettingError
 from runcost_action.files.listing import Source
 from runcost_action.load.reading import Reading
+from runcost_action.publish.options import verdict_on
+from runcost_action.render.block import title_of
 from runcost_action.report import Report
+from runcost_action.runs.choosing import Selection
 
 logger = logging.getLogger(__name__)
 
@@ -55,10 +58,11 @@ def run(argv: Sequence[str], result: Result) -> int:
 
 
 def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
-    reading = read_sources([Source(path) for path in settings.paths], settings.selection(), bar.update)
-    accounts = settings.count(reading)
-    report, verdict = accounts.report, settings.judge(accounts.report)
-    result.verdict, result.held = verdict, (reading, accounts)
+    reading = read_sources([Source(path) for path in settings.paths], _selection(settings), bar.update)
+    accounts = _count(settings, reading)
+    report, verdict = accounts.report, verdict_on(settings, accounts.report)
+    result.verdict = verdict
+    title = title_of(report, settings.title)
     if arguments.output:
         _refuse_to_overwrite(arguments.output, reading)
     if arguments.format == "json":
@@ -76,12 +80,12 @@ def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: 
     elif arguments.format == "html":
         from runcost_action.page.document import render_page
 
-        content = render_page(accounts, reading, settings.title).encode()
+        content = render_page(accounts, reading, title).encode()
     else:
         from runcost_action.render.terminal import render_tables
 
         stream = io.StringIO() if arguments.output else sys.stdout
-        text = render_tables(report, settings.title, verdict, stream, steps=arguments.steps)
+        text = render_tables(report, title, verdict, stream, steps=arguments.steps)
         content = text.encode(stream.encoding or "utf-8", "replace")
     _write(content, arguments.output)
 
@@ -101,8 +105,20 @@ def _view(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Re
 
     gc.enable()
     serve(
-        [Source(path) for path in settings.paths], settings.selection(), settings.count, settings.title, arguments.port
+        [Source(path) for path in settings.paths],
+        _selection(settings),
+        partial(_count, settings),
+        settings.title,
+        arguments.port,
     )
+
+
+def _selection(settings: Settings) -> Selection:
+    return Selection(agent_run=settings.agent_run, whole_pull_request=settings.whole_pull_request)
+
+
+def _count(settings: Settings, reading: Reading) -> Accounts:
+    return count(reading, allow_partial=settings.allow_partial, estimate_missing_cost=settings.estimate_missing_cost)
 
 
 class _Terminal:
@@ -117,7 +133,7 @@ class _Terminal:
             _refuse_to_overwrite(self._output, reading)
             _write(dump_report(report), self._output)
 
-    def present(self, accounts: Accounts, reading: Reading, settings: Settings) -> None:
+    def present(self, accounts: Accounts, reading: Reading) -> None:
         """The command prints its result at the end."""
 
 
