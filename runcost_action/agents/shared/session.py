@@ -99,6 +99,16 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     transcripts: tuple[tuple[LogFile, str], ...] = ()  # The files to narrate, each with this session's key in it.
 
 
+class Command(Struct, frozen=True, kw_only=True):
+    """Work of a run that calls no model, such as Factory running `bun test`. It holds text, so only the page shows it."""
+
+    label: str
+    outcome: Outcome
+    started: int  # Epoch milliseconds.
+    duration_ms: int | None = None
+    error: str = ""  # Why it failed: the exit status and the end of its output.
+
+
 class RunInfo(Struct, frozen=True, kw_only=True):
     """A run of Patchmill or Factory, as its own records describe it."""
 
@@ -116,6 +126,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     has_logs: bool = True
     saved_report: bytes | None = None  # Patchmill's own total, as JSON.
     caveats: tuple[Caveat, ...] = ()  # Those that belong to no one step.
+    commands: tuple[Command, ...] = ()
+    error: str = ""  # Why the run failed. It is text from the log, so only the page shows it.
 
 
 class Damage(Struct, frozen=True):
