@@ -1,13 +1,16 @@
-"""Gemini CLI's outputs and chat files, boiled down to runs and messages."""
+"""Gemini CLI's outputs and chat files, as traces."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct, field
 
 from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
-from runcost_action.agents.shared.session import Usage, epoch_ms
+from runcost_action.agents.shared.session import epoch_ms
+from runcost_action.agents.shared.trace import ANY_MODEL, UNNAMED_PARENT, Subagent, Total, Trace, Turn
 from runcost_action.files.records import Records
-from runcost_action.report import Outcome
+
+_PARENT_FOLDER = re.compile(r"(?:\A|/)([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/[^/]+\Z")
 
 
 def _check_cached(cached: int, prompt: int) -> None:
@@ -107,6 +110,7 @@ class _Part(Struct, rename="camel", gc=False):
 
 
 class _Call(Struct, rename="camel", gc=False):
+    id: str | None = None
     agent_id: str | None = None
 
 
@@ -114,6 +118,9 @@ class ChatLine(Struct, rename="camel", gc=False):
     id: str | None = None
     type: str | None = None
     timestamp: str | None = None
+    session_id: str | None = None  # This and the next two are in the line that opens a chat.
+    start_time: str | None = None
+    kind: str | None = None
     model: str | None = None
     content: str | list[_Part | str] | _Part | None = None
     tokens: _ChatTokens | None = None
@@ -121,100 +128,97 @@ class ChatLine(Struct, rename="camel", gc=False):
     messages: "list[ChatLine]" = []  # Older versions wrote the whole chat as one document.
 
 
-class Run(Struct, tag=True, array_like=True, gc=False):
-    """One process. Its statistics start at zero, even when it resumes a session, and include its subagents."""
-
-    opens: bool = False  # False for a part of a stream that continues the part before it.
-    session: str | None = None
-    model: str | None = None
-    started: int | None = None
-    ended: int | None = None
-    outcome: Outcome | None = None
-    stats: dict[str, Counts] | None = None  # By model. The name is empty where an old stream gives only the sum.
-    main_tokens: int | None = None  # The part of the statistics that the main chat file should show.
-    latency: float = 0  # Tells apart runs with equal counts and no times.
-    tool_calls: int | None = None
-
-
-class Chat(Struct, tag=True, array_like=True, gc=False):
-    session: str
-    subagent: bool
-    started: int | None
-
-
-class Message(Struct, tag=True, array_like=True, gc=False):
-    id: str
-    is_prompt: bool = False
-    usage: Usage | None = None
-    tool_calls: int = 0
-    subagents: list[str] = []
-
-
-def scan_json(records: Records[JsonOutput]) -> Iterator[Run]:
+def scan_json(records: Records[JsonOutput]) -> Iterator[Trace]:
+    """Statistics start at zero with each process, even one that resumes a session."""
+    number = 0
     for output in records:
         if output.stats is None and output.error is None:
             if output.response is not None:
                 records.damaged("a response has no statistics")
             continue
-        run = Run(True, output.session_id, outcome="completed" if output.error is None else "failed")
+        number += 1
+        turn = Turn(outcome="completed" if output.error is None else "failed")
+        trace = Trace(output.session_id, [turn], is_output=True, transcript=str(number))
         if output.stats:
             models = output.stats.models
-            run.stats = {name: model.tokens.counts() for name, model in models.items()}
             main = [model.roles["main"].tokens.counts().tokens for model in models.values() if "main" in model.roles]
-            run.main_tokens = sum(main) if main else None
-            run.latency = sum(model.api.total_latency_ms for model in models.values())
-            run.tool_calls = output.stats.tools.total_calls
-        yield run
+            by_model = {name: model.tokens.counts() for name, model in models.items()}
+            trace.total = Total(by_model, own_tokens=sum(main) if main else None)
+            trace.identity = str(sum(model.api.total_latency_ms for model in models.values()))
+            turn.tool_calls = output.stats.tools.total_calls
+        yield trace
 
 
-def scan_stream(records: Records[StreamEvent]) -> Iterator[Run]:
-    run = Run()
+def scan_stream(records: Records[StreamEvent]) -> list[Trace]:
+    traces: list[Trace] = []
+    number = 0
     for event in records:
+        at = epoch_ms(event.timestamp)
         if event.type == "init":
-            yield run
-            run = Run(True, event.session_id, event.model, epoch_ms(event.timestamp))
-        elif event.type == "result":
-            run.outcome = "failed" if event.status == "error" else "completed"
+            number += 1
+            model = None if (event.model or "auto").startswith("auto") else event.model
+            turns = [Turn(outcome="unfinished")]
+            traces.append(
+                Trace(event.session_id, turns, is_output=True, started=at, model=model, transcript=str(number))
+            )
+        elif event.type == "result" and (not traces or traces[-1].total):  # Its `init` line is lost.
+            traces.append(Trace(None, [Turn()], is_output=True, identity=str(at), transcript=str(number)))
+        elif not traces:
+            continue
+        trace, turn = traces[-1], traces[-1].turns[0]
+        turn.ended = at or turn.ended
+        if event.type == "result":
+            turn.outcome = "failed" if event.status == "error" else "completed"
             if stats := event.stats:
-                run.stats = {name: tokens.counts() for name, tokens in (stats.models or {"": stats}).items()}
-                run.tool_calls = stats.tool_calls
-            elif run.outcome == "completed":
+                models = stats.models or {ANY_MODEL: stats}
+                trace.total = Total({name: tokens.counts() for name, tokens in models.items()})
+                turn.tool_calls = stats.tool_calls
+            elif turn.outcome == "completed":
                 records.damaged("a result has no statistics")
-        run.ended = epoch_ms(event.timestamp) or run.ended
-    yield run
+    return traces
 
 
-def scan_chat(records: Records[ChatLine]) -> Iterator[Chat | Message]:
-    if records.offset == 0:
-        opening = records.opening
-        yield Chat(
-            str(opening.get("sessionId") or ""), opening.get("kind") == "subagent", epoch_ms(opening.get("startTime"))
-        )
-    messages: dict[str, Message] = {}  # A message is written again whenever it changes.
+def scan_chat(records: Records[ChatLine]) -> Iterator[Trace]:
+    header = ChatLine()
+    messages: dict[str, tuple[ChatLine, int]] = {}  # A message is written again whenever it changes.
     for record in records:
+        if record.session_id and record.type is None:
+            if messages:
+                yield _chat(records, header, list(messages.values()))
+            header, messages = record, {}
         for line in record.messages or (record,):
-            if line.type == "gemini":
-                if not line.id:
-                    records.damaged("a response has no id")
-                message = _response(line, line.id or f"at {line.timestamp}", records.offset)
-                messages[message.id] = rewritten(messages.get(message.id), message)
-            elif line.type == "user" and line.id and not _answers_tool(line):
-                messages[line.id] = Message(line.id, is_prompt=True)
-    yield from messages.values()
+            if line.type == "gemini" and not line.id:
+                records.damaged("a response has no id")
+            if line.type == "gemini" or (line.type == "user" and not _answers_tool(line)):
+                line.id, line.content = line.id or f"at {line.timestamp}", None
+                if line.tokens is None and line.id in messages:
+                    line.tokens = messages[line.id][0].tokens
+                messages[line.id] = line, records.offset
+    yield _chat(records, header, list(messages.values()))
 
 
-def rewritten(old: Message | None, new: Message) -> Message:
-    return new if old is None or new.usage else Message(new.id, new.is_prompt, old.usage, new.tool_calls, new.subagents)
-
-
-def _response(line: ChatLine, key: str, offset: int) -> Message:
-    message = Message(key, False, None, len(line.tool_calls), [c.agent_id for c in line.tool_calls if c.agent_id])
-    if line.tokens:
+def _chat(records: Records[ChatLine], header: ChatLine, messages: list[tuple[ChatLine, int]]) -> Trace:
+    trace = Trace(header.session_id, started=epoch_ms(header.start_time))
+    if header.kind == "subagent":
+        folder = _PARENT_FOLDER.search(records.file.name)
+        trace.parent = folder[1] if folder else UNNAMED_PARENT
+    for line, offset in messages:
         at = epoch_ms(line.timestamp)
-        message.usage = line.tokens.counts().usage(
-            f"{key} {at}", line.model, offset=offset, at=at, pricing=ONE_RESPONSE
-        )
-    return message
+        if line.type == "user":
+            if trace.turns and trace.turns[-1].outcome == "unfinished":  # That was context sent with this prompt.
+                trace.turns.pop()
+            trace.turns.append(Turn(line.id or "", started=at, outcome="unfinished"))
+            continue
+        if not trace.turns:
+            trace.turns.append(Turn())
+        turn = trace.turns[-1]
+        turn.outcome = None  # A chat does not say how a turn ended.
+        turn.tool_calls = (turn.tool_calls or 0) + len(line.tool_calls)
+        turn.subagents += [Subagent(call.agent_id, call.id) for call in line.tool_calls if call.agent_id]
+        if line.tokens:
+            counts = line.tokens.counts()
+            turn.usage.append(counts.usage(f"{line.id} {at}", line.model, offset=offset, at=at, pricing=ONE_RESPONSE))
+    return trace
 
 
 def _answers_tool(line: ChatLine) -> bool:

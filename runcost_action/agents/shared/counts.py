@@ -5,8 +5,8 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from runcost_action.agents.shared.session import Pricing, Usage
-from runcost_action.report import Cost
+from runcost_action.agents.shared.session import Pricing, Usage, UsageKind
+from runcost_action.report import USD, Cost
 
 Holder = TypeVar("Holder")
 
@@ -84,10 +84,31 @@ class Counts(Struct, frozen=True, array_like=True, gc=False):
         )
 
     def usage(
-        self, key: str, model: str | None, *, offset: int = 0, at: int | None = None, pricing: Pricing | None = None
+        self,
+        key: str,
+        model: str | None,
+        *,
+        offset: int = 0,
+        at: int | None = None,
+        pricing: Pricing | None = None,
+        kind: UsageKind = "response",
+        currency: str = USD,
     ) -> Usage:
-        counts = self.input, self.cache_read, self.cache_write, self.output
-        return Usage(key, model, *counts, self.cost, offset, at, reasoning=self.reasoning, pricing=pricing)
+        return Usage(
+            key=key,
+            model=model,
+            input=self.input,
+            cache_read=self.cache_read,
+            cache_write=self.cache_write,
+            output=self.output,
+            cost=self.cost,
+            offset=offset,
+            at=at,
+            reasoning=self.reasoning,
+            pricing=pricing,
+            currency=currency,
+            kind=kind,
+        )
 
 
 def increments(

@@ -85,6 +85,7 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     parent: str | None = None  # The `id` of the session that started this subagent.
     started_by: str | None = None  # The id of the tool call that started this subagent.
     project: str | None = None  # The folder that the agent worked in. It is a path, so it never reaches a report.
+    observer: bool = False  # From a proxy or a telemetry exporter: an agent's own logs may repeat its responses.
     run: str | None = None  # The id of a RunInfo, for logs that name their own run.
     model: str | None = None  # The default is the model of the last usage.
     outcome: Outcome | None = None
@@ -98,9 +99,15 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     caveats: tuple[Caveat, ...] = ()
     transcripts: tuple[tuple[LogFile, str], ...] = ()  # The files to narrate, each with this session's key in it.
 
+    # These settle overlap between runs that are published separately. Pairs are prompt and output tokens.
+    spent_before: tuple[int, int] | None = (0, 0)  # By the session before this step. None if the logs cannot tell.
+    carried: tuple[int, int] | None = None  # The part of `usage` that a resume or fork probably carried over.
+    forked_from: str | None = None  # The session that `carried` came from, if the log names it.
+    includes_subagents: bool = False  # Whether `usage` holds the spending of its subagents.
+
 
 class Command(Struct, frozen=True, kw_only=True):
-    """Work of a run that calls no model, such as Factory running `bun test`. It holds text, so only the page shows it."""
+    """Work of a run that calls no model, such as Factory running `bun test`. Only the page shows its text."""
 
     label: str
     outcome: Outcome

@@ -1,0 +1,107 @@
+"""Adds what an agent's own totals hold beyond the responses that its logs show."""
+
+from collections.abc import Iterable
+
+from runcost_action.agents.shared.claims import size_of
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.session import Usage
+from runcost_action.agents.shared.trace import ANY_MODEL, Rules, Total, Trace
+from runcost_action.agents.shared.work import Work, in_totals
+
+ByModel = dict[str, Counts]
+
+_ROUNDING = 1e-9  # An agent adds costs in another order than we do.
+
+
+def add_process_total(rules: Rules, output: Work, total: Total, claimed: list[Work]) -> None:
+    """For a total that starts at zero with each process. `claimed` are the turns of history that the process ran."""
+    shown = _by_model({}, in_totals(rules, [output, *claimed]))
+    shows_responses = any(turn.usage for turn in output.trace.turns)
+    if total.sum and not shows_responses and not _holds(total.by_model, shown):
+        # The turns were only inferred to be this process's, and its total contradicts them. The total wins.
+        for turn in claimed:
+            for work in (turn, *turn.followers) if rules.totals_hold_subagents else (turn,):
+                work.usage = []
+        shown = {}
+    at = output.started or (claimed[0].started if claimed else None)
+    output.usage += _usage(output.trace, total, _beyond(total.by_model, shown), output.trace.model, at)
+
+
+def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], last_work: dict[Trace, Work]) -> None:
+    """For the running totals of one session. They are ordered by size, never by time or path.
+
+    Three resumed stages print $0.08, $0.13 and $0.18. They spent $0.08, $0.05 and $0.05. If the history shows
+    responses worth $0.12 by the end of the second stage, then the second total adds only $0.01 to them.
+    """
+    position = {turn: index for index, turn in enumerate(turns)}
+    last_claimed = {turn.home: index for index, turn in enumerate(turns) if turn.turn.usage}
+    known: ByModel = {}
+    model, passed = None, 0
+    for trace in sorted(holders, key=lambda trace: (size_of(trace), not trace.is_output)):
+        work = last_work[trace]
+        own_end = position.get(work) if work.turn.usage and not trace.is_output else last_claimed.get(trace)
+        end = len(turns) if own_end is None else max(own_end + 1, passed)
+        for turn in turns[passed:end]:
+            known = _by_model(known, in_totals(rules, [turn]))
+            if turn.turn.reached and turn.turn.reached.tokens > _sum(known).tokens:  # A fork starts above zero.
+                known = {ANY_MODEL: turn.turn.reached}
+            model = turn.usage[-1].model if turn.usage else model
+        passed = end
+        assert trace.total is not None
+        rest = _beyond(trace.total.by_model, known)
+        named = trace.model or (model if trace.is_output else None)
+        added = _usage(trace, trace.total, rest, named, work.ended)
+        if position.get(work, -1) < passed:  # Otherwise it is added when its turn is passed.
+            known = _by_model(known, added)
+        work.usage += added
+
+
+def _beyond(total: ByModel, known: ByModel) -> ByModel:
+    """Model by model, if both name their models alike. Otherwise only their sums can be compared."""
+    if ANY_MODEL not in total and known.keys() <= total.keys():
+        return {model: _difference(counts, known.get(model, Counts())) for model, counts in total.items()}
+    model = next(iter(total)) if len(total) == 1 else ANY_MODEL
+    return {model: _difference(_sum(total), _sum(known))}
+
+
+def _difference(total: Counts, known: Counts) -> Counts:
+    if total.tokens < known.tokens:
+        return Counts()
+    rest = total - known
+    if not total.covers(known):  # The two split the prompt differently, as when only one names cache writes.
+        return Counts(input=max(total.prompt - known.prompt, 0), output=rest.output, cost=rest.cost)
+    return rest
+
+
+def _holds(total: ByModel, shown: ByModel) -> bool:
+    if ANY_MODEL in total:
+        return _sum(total).covers(_sum(shown))
+    return all(total.get(model, Counts()).covers(counts) for model, counts in shown.items())
+
+
+def _usage(trace: Trace, total: Total, rest: ByModel, default_model: str | None, at: int | None) -> list[Usage]:
+    process = "total" if total.is_running else trace.started or trace.identity
+    return [
+        counts.usage(
+            f"{trace.session} {process} {total.sum.mark} {model}",
+            model or default_model,
+            at=at,
+            pricing=SEVERAL_RESPONSES,
+            kind="sum",
+            currency=total.currency,
+        )
+        for model, counts in rest.items()
+        if counts.tokens or (counts.cost or 0) > _ROUNDING
+    ]
+
+
+def _by_model(start: ByModel, usage: Iterable[Usage]) -> ByModel:
+    sums = dict(start)
+    for spent in usage:
+        model = spent.model or ANY_MODEL
+        sums[model] = sums.get(model, Counts()) + Counts.of(spent)
+    return sums
+
+
+def _sum(by_model: ByModel) -> Counts:
+    return sum(by_model.values(), Counts())
