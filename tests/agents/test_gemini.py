@@ -189,7 +189,7 @@ def test_where_a_file_is_cut_changes_nothing(monkeypatch, case):
 def test_steps_have_what_the_logs_show():
     main, subagent = summarize(SAMPLES / "gemini-both").steps
     assert (main.model, main.outcome, main.tool_calls, main.duration_ms) == ("gemini-3.8-flash", "completed", 3, 331)
-    assert (main.context, subagent.name, subagent.tool_calls) == (Context(15285), "Subagent", 2)
+    assert (main.context, subagent.name, subagent.tool_calls) == (Context(14520), "Subagent", 2)
 
 
 @pytest.mark.parametrize("case", ["gemini-stream", "gemini-both"])

@@ -79,6 +79,7 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     agent: str  # As shown to people: "Claude Code".
     usage: list[Usage]
     inherited: list[Usage] = []  # Copies of what an earlier session paid for. They never count.
+    covered: list[Usage] = []  # Responses that a total in `usage`, or the parent's, already holds. They never count.
     id: str | None = None  # The agent's own id, which a subagent shares if its parent's figures include it.
     name: str | None = None  # Published, so never a prompt, title or path. The default is "Session" or "Subagent".
     subagent: bool = False
