@@ -8,9 +8,10 @@ from pathlib import Path
 from benchmarks.agent_logs import SESSIONS
 from benchmarks.timing import RUN_COST, holds, medians, ms, print_head, print_row, run
 from benchmarks.trees import Tree, write_tree
-from runcost_action.app.settings import parse_settings
+from runcost_action.count.api import count
 from runcost_action.files.listing import Source
 from runcost_action.page.live import LivePage
+from runcost_action.runs.choosing import Selection
 
 _API = "import sys, runcost_action; print(runcost_action.summarize(sys.argv[1]).prompt_tokens)"
 
@@ -35,8 +36,8 @@ def surfaces(folder: Path, megabytes: float, seed: int, repeats: int) -> None:
 
 
 def _live_page(tree: Tree) -> LivePage:
-    settings = parse_settings({}, [])
-    return LivePage([Source(str(tree.path))], settings.selection(), settings.count, settings.title)
+    count_all = partial(count, allow_partial=False, estimate_missing_cost=True)
+    return LivePage([Source(str(tree.path))], Selection(), count_all, "")
 
 
 def _refresh(page: LivePage, log: Path) -> bytes:

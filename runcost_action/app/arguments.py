@@ -10,15 +10,15 @@ FORMATS = ("table", "markdown", "json", "csv", "html")
 _EXAMPLES = {
     "report": """\
   run-cost report .patchmill/runs --steps
-  run-cost report logs.zip --format json --output cost.json
-  run-cost report ~/.codex/sessions --estimate-missing-cost --budget 5""",
+  run-cost report logs.zip -o cost.json
+  codex exec --json "Fix the tests" | run-cost report - --budget 5""",
     "publish": """\
   run-cost publish .patchmill/runs --pr https://github.com/owner/repo/pull/12
   run-cost publish --artifact agent-logs --run-id 1234 --pr 12 --dry-run""",
     "view": """\
   run-cost view .factory""",
 }
-_PATH_HELP = "a folder, a zip, one log file or a saved report"
+_PATH_HELP = "a folder, an archive, one log, a saved report, or - for a pipe"
 _TOKENS = "The token comes from GITHUB_TOKEN or GH_TOKEN; for Forgejo and Gitea, from FORGEJO_TOKEN or GITEA_TOKEN."
 _STATUSES = "exit status: 0 done, 1 no report or not published, 2 wrong usage, 3 over budget"
 
@@ -58,8 +58,7 @@ def build_parser() -> ArgumentParser:
         return added
 
     report = command("report", "print the cost of a run", "+")
-    report.add_argument("--format", choices=FORMATS, default="table", type=str.lower, help="default: table")
-    report.add_argument("--output", metavar="FILE", help="write to this file instead of stdout")
+    _add_output(report)
     report.add_argument("--steps", action="store_true", help="list each step's context and cost (table and csv)")
 
     publish = command("publish", "put the cost in a pull request's description", "*", _TOKENS)
@@ -70,7 +69,7 @@ def build_parser() -> ArgumentParser:
     publish.add_argument("--pr", help="the pull request's URL or number (default: found from the logs or the event)")
     publish.add_argument("--branch", help="the pull request's branch, in place of --pr")
     publish.add_argument("--ledger", metavar="BRANCH", help="also store the run's record on this branch")
-    publish.add_argument("--output", metavar="FILE", help="save the JSON report to this file")
+    publish.add_argument("-o", "--output", metavar="FILE", help="save the JSON report to this file")
     _switch(publish, "--dry-run", "print the block, and do not write to the pull request")
 
     for judged in (report, publish):
@@ -80,6 +79,13 @@ def build_parser() -> ArgumentParser:
     view = command("view", "follow a run in the browser as its logs grow", "+")
     view.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: a free one)")
     return parser
+
+
+def _add_output(parser: ArgumentParser) -> None:
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--format", choices=FORMATS, type=str.lower, help="default: from the file's name, else table")
+    formats.add_argument("--json", dest="format", action="store_const", const="json", help="short for --format json")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write to this file instead of stdout")
 
 
 def _switch(parser: ArgumentParser, flag: str, summary: str) -> None:

@@ -9,17 +9,21 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from runcost_action.app.arguments import build_parser
-from runcost_action.app.log import TerminalFormatter, speak
+from runcost_action.app.log import TerminalFormatter, speak, with_flags
+from runcost_action.app.output import format_of, refuse_to_overwrite, write
+from runcost_action.app.pipes import pipes_as_files
 from runcost_action.app.progress import ProgressBar
 from runcost_action.app.result import Result, short_lived
 from runcost_action.app.settings import DEFAULTS, FAIL_ON, Settings, one_of, parse_settings
 from runcost_action.count.accounts import Accounts
-from runcost_action.count.api import count, read_sources
+from runcost_action.count.api import count
+from runcost_action.count.budget import Verdict
 from runcost_action.count.saved import dump_report
-from runcost_action.errors import SettingError
-from runcost_action.files.listing import Source
-from runcost_action.load.reading import Reading
+from runcost_action.files.listing import Source, closing_archives
+from runcost_action.load.reading import Reading, read_sources
 from runcost_action.publish.options import verdict_on
 from runcost_action.render.block import title_of
 from runcost_action.report import Report
@@ -32,6 +36,9 @@ _PIPE_CLOSED = 141
 
 
 def main() -> int:
+    if sys.stdout is None:  # As after `>&-`.
+        print("error: Standard output is closed. Send it to a file or to the null device instead.", file=sys.stderr)
+        return 1
     try:
         with short_lived() as result:
             status = run(sys.argv[1:], result)
@@ -47,47 +54,56 @@ def main() -> int:
 def run(argv: Sequence[str], result: Result) -> int:
     arguments = build_parser().parse_args(argv)
     debug = os.environ.get("RUNNER_DEBUG") == "1"
-    speak(sys.stderr, TerminalFormatter(os.environ), debug=debug, quiet=arguments.command == "report")
+    speak(sys.stderr, TerminalFormatter(os.environ), debug=debug, quiet=arguments.command in ("report", "spend"))
     fail_on = "any"
-    with result.recording_failure(), ProgressBar(sys.stderr) as bar:
+    with (
+        result.recording_failure(),
+        ProgressBar(sys.stderr) as bar,
+        pipes_as_files(arguments.paths) as paths,
+        closing_archives(),
+    ):
         flags = {name: getattr(arguments, name.replace("-", "_"), None) or "" for name in DEFAULTS}
         fail_on = one_of("fail-on", flags["fail-on"] or fail_on, FAIL_ON)
         command = {"report": _report, "publish": _publish, "view": _view}[arguments.command]
-        command(arguments, parse_settings(flags, arguments.paths), bar, result)
+        command(arguments, parse_settings(flags, paths), bar, result)
     return result.conclude(fail_on)
 
 
 def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
     reading = read_sources([Source(path) for path in settings.paths], _selection(settings), bar.update)
     accounts = _count(settings, reading)
-    report, verdict = accounts.report, verdict_on(settings, accounts.report)
-    result.verdict = verdict
+    result.verdict = verdict_on(settings, accounts.report)
+    refuse_to_overwrite(arguments.output, reading)
+    write(_render(arguments, settings, accounts, reading, result.verdict), arguments.output)
+
+
+def _render(arguments: Namespace, settings: Settings, accounts: Accounts, reading: Reading, verdict: Verdict) -> bytes:
+    """Each format is imported only when it is asked for, which keeps a small report quick."""
+    report, kind = accounts.report, format_of(arguments.format, arguments.output)
     title = title_of(report, settings.title)
-    if arguments.output:
-        _refuse_to_overwrite(arguments.output, reading)
-    if arguments.format == "json":
-        content = dump_report(report)
-    elif arguments.format == "markdown":
+    if kind == "json":
+        return dump_report(report)
+    if kind == "markdown":
         from runcost_action.publish.revision import Revision
 
-        content = f"{Revision(report, settings).apply('')}\n".encode()
-    elif arguments.format == "csv":
+        return f"{Revision(report, settings).apply('')}\n".encode()
+    if kind == "csv":
         from runcost_action.render.spreadsheet import render_csv
 
-        content = render_csv(report, steps=arguments.steps)
         for notice in report.notices:  # CSV has no place for them.
             logger.warning("%s", notice.message)
-    elif arguments.format == "html":
+        return render_csv(report, steps=arguments.steps)
+    if kind == "html":
         from runcost_action.page.document import render_page
 
-        content = render_page(accounts, reading, title).encode()
-    else:
-        from runcost_action.render.terminal import render_tables
+        return render_page(accounts, reading, title).encode()
 
-        stream = io.StringIO() if arguments.output else sys.stdout
-        text = render_tables(report, title, verdict, stream, steps=arguments.steps)
-        content = text.encode(stream.encoding or "utf-8", "replace")
-    _write(content, arguments.output)
+    from runcost_action.render.terminal import render_tables
+
+    notices = tuple(replace(notice, message=with_flags(notice.message)) for notice in report.notices)
+    stream = io.StringIO() if arguments.output else sys.stdout
+    text = render_tables(replace(report, notices=notices), title, verdict, stream, steps=arguments.steps)
+    return text.encode(stream.encoding or "utf-8", "replace")
 
 
 def _publish(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
@@ -97,20 +113,15 @@ def _publish(arguments: Namespace, settings: Settings, bar: ProgressBar, result:
     terminal = _Terminal(bar, arguments.output)
     revision = publish(settings, partial(forge_config, os.environ, "", settings.pr), terminal, result)
     shown = revision.apply("") if revision and result.status == "dry-run" else result.status
-    _write(f"{shown}\n".encode(), None)
+    write(f"{shown}\n".encode(), None)
 
 
 def _view(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
     from runcost_action.page.server import serve
 
     gc.enable()
-    serve(
-        [Source(path) for path in settings.paths],
-        _selection(settings),
-        partial(_count, settings),
-        settings.title,
-        arguments.port,
-    )
+    sources = [Source(path) for path in settings.paths]
+    serve(sources, _selection(settings), partial(_count, settings), settings.title, arguments.port)
 
 
 def _selection(settings: Settings) -> Selection:
@@ -122,6 +133,8 @@ def _count(settings: Settings, reading: Reading) -> Accounts:
 
 
 class _Terminal:
+    """The pipeline's host on the command line."""
+
     def __init__(self, bar: ProgressBar, output: str | None) -> None:
         self._bar, self._output = bar, output
 
@@ -130,30 +143,8 @@ class _Terminal:
 
     def save(self, report: Report, reading: Reading) -> None:
         if self._output:
-            _refuse_to_overwrite(self._output, reading)
-            _write(dump_report(report), self._output)
+            refuse_to_overwrite(self._output, reading)
+            write(dump_report(report), self._output)
 
-    def present(self, accounts: Accounts, reading: Reading) -> None:
+    def present(self, accounts: Accounts, reading: Reading, options: object = None) -> None:
         """The command prints its result at the end."""
-
-
-def _refuse_to_overwrite(output: str, reading: Reading) -> None:
-    """A saved report may be replaced, but no other input."""
-    if os.path.exists(output):
-        saved = {file.path for file, _ in reading.saved_reports if file.member is None}
-        size = os.path.getsize(output)
-        inputs = {file.path for file in reading.logs if file.size == size} | {source.path for source in reading.sources}
-        folders = tuple(os.path.join(os.path.realpath(source.path), "") for source in reading.sources)
-        if output.endswith(".jsonl") and os.path.realpath(output).startswith(folders):
-            inputs.add(output)  # The logs of a run that was left out are not read.
-        if any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs - saved):
-            raise SettingError(f"--output {output} is one of the inputs.", "Name another file.")
-
-
-def _write(content: bytes, output: str | None) -> None:
-    if output:
-        with open(output, "wb") as stream:
-            stream.write(content)
-    else:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(content)

@@ -1,6 +1,7 @@
 """Log records as lines. A message may quote a file name or a server, so it is made inert and cleared of tokens."""
 
 import logging
+import re
 from collections.abc import Mapping
 from typing import TextIO
 
@@ -8,6 +9,23 @@ from runcost_action.render.figures import printable
 
 _SHORTEST_SECRET = 8
 _LONGEST_MESSAGE = 2000
+
+_FLAGS = "artifact|run-id|pr|branch|ledger|agent-run|scope|allow-partial|budget|fail-on|title|repo|by|since|until"
+_INPUT = re.compile(rf"`({_FLAGS})(?::( [\w-]+))?`")
+_WITHOUT_A_FLAG = {
+    "`path`": "PATH",
+    "`token`": "the token in GITHUB_TOKEN, FORGEJO_TOKEN or GITEA_TOKEN",
+    "`estimate-missing-cost: false`": "--no-estimate-missing-cost",
+    "`estimate-missing-cost`": "--estimate-missing-cost",
+    "`allow-partial: true`": "--allow-partial",
+}
+
+
+def with_flags(message: str) -> str:
+    """Messages name the action's inputs. At a terminal, "Set `scope: run`" becomes "Set --scope run"."""
+    for name, spelling in _WITHOUT_A_FLAG.items():
+        message = message.replace(name, spelling)
+    return _INPUT.sub(r"--\1\2", message)
 
 
 class TerminalFormatter(logging.Formatter):
@@ -26,7 +44,7 @@ class TerminalFormatter(logging.Formatter):
         return self.label(record.levelno, f"> {text}" if text.startswith("::") else text)
 
     def label(self, level: int, text: str) -> str:
-        return {logging.ERROR: "error: ", logging.WARNING: "warning: "}.get(level, "") + text
+        return {logging.ERROR: "error: ", logging.WARNING: "warning: "}.get(level, "") + with_flags(text)
 
 
 class WorkflowFormatter(TerminalFormatter):

@@ -1,5 +1,6 @@
 """Every number format, and the plain form of a name from a log."""
 
+from datetime import datetime, tzinfo
 from decimal import ROUND_HALF_UP, Decimal
 from decimal import Context as Precision
 
@@ -38,17 +39,22 @@ def short_count(value: int) -> str:
     return f"{rounded(Decimal(value) / unit, 1)}".removesuffix(".0") + suffix
 
 
-def money(cost: Cost, places: int = 4) -> str:
-    """`$1.3816`, `0.5000 EUR`"""
-    amount = rounded(cost.amount, places)
+def plain_number(number: float) -> str:
+    """`0.0408494`, for programs to read: no exponent, and no noise from adding floats."""
+    return f"{Decimal(repr(round(number, 10))):f}"
+
+
+def money(cost: Cost, places: int = 4, *, grouped: bool = False) -> str:
+    """`$1.3816`, `0.5000 EUR`, and grouped `$1,314.8110`. Patchmill's block has no separators."""
+    amount = format(rounded(cost.amount, places), "," if grouped else "")
     return f"${amount}" if cost.currency == USD else f"{amount} {short_name(cost.currency)}"
 
 
-def cost_of(totals: Totals) -> str:
+def cost_of(totals: Totals, places: int = 4, *, grouped: bool = False) -> str:
     """`$1.3816`, `≥ ~$0.5000 + 2.0000 EUR`. A lower bound of nothing is no figure at all."""
     if not totals.costs or not (totals.complete or any(cost.amount for cost in totals.costs)):
         return UNKNOWN
-    return _marks(totals) + " + ".join(map(money, totals.costs))
+    return _marks(totals) + " + ".join(money(cost, places, grouped=grouped) for cost in totals.costs)
 
 
 def step_cost(step: Step) -> str:
@@ -58,7 +64,9 @@ def step_cost(step: Step) -> str:
     amount = step.cost.amount
     if 0 < amount < 0.00005:
         return _marks(step) + money(step.cost, 6)
-    return _marks(step) + money(step.cost, 0 if not amount else 4 if amount < 0.001 else 3)
+    if 0 < amount < 0.001:
+        return _marks(step) + money(step.cost, 4)
+    return _marks(step) + money(step.cost, 3 if amount else 0)
 
 
 def percent(part: float, whole: float) -> str:
@@ -81,9 +89,17 @@ def duration(milliseconds: int | None) -> str:
         return UNKNOWN
     minutes, seconds = divmod((milliseconds + 500) // 1000, 60)
     hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours}h {minutes:02}m {seconds:02}s" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
-    )
+    if hours:
+        return f"{hours}h {minutes:02}m {seconds:02}s"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def minute(moment: datetime | None, zone: tzinfo | None) -> str:
+    """`2027-01-02 08:45`. With no zone, it is local time."""
+    try:
+        return f"{moment.astimezone(zone):%Y-%m-%d %H:%M}" if moment else UNKNOWN
+    except (OverflowError, OSError, ValueError):  # The system cannot convert a date from a wrong clock.
+        return UNKNOWN
 
 
 def plural(number: int, noun: str) -> str:

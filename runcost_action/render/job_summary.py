@@ -1,34 +1,25 @@
-"""The workflow job's summary page."""
+"""The workflow job's summary page. It leads with the total, and leaves out a table that would only repeat it."""
+
+from datetime import timezone
 
 from runcost_action.count.budget import Verdict
 from runcost_action.render import block, figures, markdown, rows
+from runcost_action.render.drivers import driver_sentences
 from runcost_action.report import Report, Totals
 from runcost_action.stages import stage_label
 
 # With names cut short, these keep any summary far below GitHub's 1 MiB.
 _MOST_ROWS = 300
 _MOST_STEPS = 100
-_MOST_BARS = 20
-_BAR_WIDTH = 20
 
 
 def render_summary(report: Report, title: str, verdict: Verdict) -> str:
-    facts = [headline(report)]
-    if share := rows.cache_share(report):
-        facts.append(f"{share} of prompt tokens read from cache")
-    if report.latest:
-        facts.append(figures.plural(len(report.runs), "run"))
-    if sum(len(stage.models) for stage in report.stages) <= _MOST_ROWS:
-        detail = rows.Detail.MODELS
-    else:
-        detail = rows.Detail.STAGES if len(report.stages) <= _MOST_ROWS else rows.Detail.TOTAL
     paragraphs = [
         f"## {markdown.sentence(title)}",
-        " · ".join(facts),
+        " · ".join([headline(report), *_facts(report)]),
         *block.remarks(report, verdict),
-        block.render_table(report, detail),
-        *["The saved report has the rows that do not fit here."] * (detail is not rows.Detail.MODELS),
-        *_chart(report),
+        *driver_sentences(report),  # A paragraph each, since GitHub may take two dollar signs for maths.
+        *_models(report),
         *_steps(report),
         f"_{block.note(report)}_",
     ]
@@ -41,25 +32,57 @@ def headline(totals: Totals) -> str:
     return f"**{cost}** · {prompt} prompt tokens · {output} output tokens"
 
 
-def _chart(report: Report) -> list[str]:
-    shares = rows.stage_shares(report)
-    if not shares:
+def _facts(report: Report) -> list[str]:
+    """What the tables would say, when they have a single row and are left out."""
+    facts = []
+    models = [row.model for stage in report.stages for row in stage.models]
+    if len(models) == 1:
+        facts.append(markdown.name(models[0]))
+    if len(report.steps) == 1:
+        step = report.steps[0]
+        if step.tool_calls is not None:
+            facts.append(figures.plural(step.tool_calls, "tool call"))
+        if step.context:
+            facts.append(f"context {figures.context(step.context)}")
+    if report.duration_ms:
+        facts.append(figures.duration(report.duration_ms))
+    if report.latest:
+        facts.append(figures.plural(len(report.runs), "run"))
+    return facts
+
+
+def _models(report: Report) -> list[str]:
+    spent: list[tuple[str, str, Totals]] = [(s.stage, row.model, row) for s in report.stages for row in s.models]
+    if len(spent) < 2:
         return []
-    if len(shares) > _MOST_BARS:
-        shares = sorted(shares, key=lambda pair: -pair[1])[:_MOST_BARS]
-    lines = markdown.head(["Stage", "Share of the cost", "Percent"], names=2)
-    for stage, share in shares:
-        bar = "█" * round(share * _BAR_WIDTH) or "▏"
-        lines.append(markdown.row([markdown.name(stage_label(stage.stage)), bar, figures.percent(share, 1)]))
-    return ["### Cost by stage", "\n".join(lines)]
+    lines = markdown.head([*rows.headings(report), "Share"], names=2)
+    for index in rows.costliest([totals.estimated_cost_usd for *_, totals in spent], _MOST_ROWS):
+        stage, model, totals = spent[index]
+        prompt, output, cost = rows.cells(totals)
+        names = markdown.name(stage_label(stage)), markdown.name(model)
+        lines.append(markdown.row([*names, prompt, output, markdown.cost(cost), _share(totals, report)]))
+    return [*_left_out(len(spent), _MOST_ROWS, "rows"), "\n".join(lines)]
+
+
+def _share(part: Totals, whole: Totals) -> str:
+    """There are no shares across currencies, or of nothing."""
+    if len(whole.costs) != 1 or not whole.costs[0].amount or not part.costs:
+        return figures.UNKNOWN
+    return figures.percent(part.costs[0].amount, whole.costs[0].amount)
 
 
 def _steps(report: Report) -> list[str]:
-    if not report.steps:
+    if len(report.steps) < 2:
         return []
-    lines = markdown.head(rows.STEP_HEADINGS, names=4)
-    for index in rows.costliest(report.steps, _MOST_STEPS):
-        name, stage, model, *plain, cost = rows.step_cells(report.steps[index])
+    lines = markdown.head(rows.step_headings(timezone.utc), names=rows.STEP_TEXT_COLUMNS)
+    for step in rows.costliest_steps(report.steps, _MOST_STEPS):
+        name, stage, model, *plain, cost = rows.step_cells(step, timezone.utc)
         lines.append(markdown.row([*map(markdown.name, (name, stage, model)), *plain, markdown.cost(cost)]))
-    shortened = [f"These are the {_MOST_STEPS} costliest of {len(report.steps):,} steps."]
-    return ["### Steps", *shortened * (len(report.steps) > _MOST_STEPS), "\n".join(lines)]
+    table = "\n\n".join([*_left_out(len(report.steps), _MOST_STEPS, "steps"), "\n".join(lines)])
+    return [f"<details>\n<summary>{len(report.steps):,} steps</summary>\n\n{table}\n\n</details>"]
+
+
+def _left_out(count: int, most: int, noun: str) -> list[str]:
+    if count <= most:
+        return []
+    return [f"These are the {most} costliest of {count:,} {noun}. The saved report has them all."]

@@ -1,6 +1,7 @@
 """The report's tables as rows of plain text. Names are as the logs gave them: each renderer makes them harmless."""
 
 from collections.abc import Iterator, Sequence
+from datetime import tzinfo
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,7 @@ from runcost_action.render import figures
 from runcost_action.report import USD, Report, Stage, Step, Table, Totals
 from runcost_action.stages import stage_label
 
-STEP_HEADINGS = ("Step", "Stage", "Model", "Outcome", "Tool calls", "Context", "Cost")
+STEP_TEXT_COLUMNS = 5  # The rest are numbers.
 
 
 class Detail(Enum):
@@ -31,14 +32,15 @@ def headings(table: Table) -> tuple[str, ...]:
     return "Stage", "Model", "Prompt tokens", "Output tokens", "Estimated cost (USD)" if in_usd else "Estimated cost"
 
 
-def table_rows(table: Table, detail: Detail = Detail.MODELS) -> Iterator[Row]:
+def table_rows(table: Table, detail: Detail = Detail.MODELS, *, lone_subtotal: bool = True) -> Iterator[Row]:
+    """The subtotal of a table's only stage repeats the total, so only Patchmill's layout has it."""
     for stage in table.stages:
         label = stage_label(stage.stage)
         if detail is Detail.STAGES:
             yield Row("stage", label, "", *cells(stage))
         elif detail is Detail.MODELS:
             yield from (Row("model", label, row.model, *cells(row)) for row in stage.models)
-            if len(stage.models) > 1:
+            if len(stage.models) > 1 and (lone_subtotal or len(table.stages) > 1):
                 yield Row("subtotal", label, "", *cells(stage))
     yield Row("total", "Total", "", *cells(table))
 
@@ -48,17 +50,33 @@ def cells(totals: Totals) -> tuple[str, str, str]:
     return prompt, figures.count(totals.output_tokens, complete=totals.tokens_complete), figures.cost_of(totals)
 
 
-def step_cells(step: Step) -> tuple[str, ...]:
-    """In the order of STEP_HEADINGS."""
-    model, outcome = step.model or figures.UNKNOWN, step.outcome or figures.UNKNOWN
-    numbers = figures.count(step.tool_calls), figures.context(step.context), figures.step_cost(step)
-    return step.name, stage_label(step.stage), model, outcome, *numbers
+def step_headings(zone: tzinfo | None) -> tuple[str, ...]:
+    started = f"Started ({zone})" if zone else "Started"
+    return "Step", "Stage", "Model", started, "Outcome", "Tool calls", "Context", "Cost"
 
 
-def costliest(steps: Sequence[Step], most: int) -> list[int]:
-    """The indexes of the `most` costliest steps, in their own order."""
-    by_cost = sorted(range(len(steps)), key=lambda index: -cost.amount if (cost := steps[index].cost) else 0)
+def step_cells(step: Step, zone: tzinfo | None) -> tuple[str, ...]:
+    """In the order of `step_headings`."""
+    return (
+        step.name,
+        stage_label(step.stage),
+        step.model or figures.UNKNOWN,
+        figures.minute(step.started_at, zone),
+        step.outcome or figures.UNKNOWN,
+        figures.count(step.tool_calls),
+        figures.context(step.context),
+        figures.step_cost(step),
+    )
+
+
+def costliest(amounts: Sequence[float | None], most: int) -> list[int]:
+    """The indexes of the `most` largest amounts, in their own order."""
+    by_cost = sorted(range(len(amounts)), key=lambda index: amounts[index] or 0, reverse=True)
     return sorted(by_cost[:most])
+
+
+def costliest_steps(steps: Sequence[Step], most: int) -> list[Step]:
+    return [steps[index] for index in costliest([step.cost.amount if step.cost else 0 for step in steps], most)]
 
 
 def stage_shares(table: Table) -> list[tuple[Stage, float]]:

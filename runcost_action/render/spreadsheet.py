@@ -1,24 +1,28 @@
-"""The report as CSV: unrounded amounts, empty cells for what was not recorded, and no total row to sum twice."""
+"""The report as CSV: plain amounts, empty cells for what was not recorded, and no total row to sum twice."""
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from runcost_action.render.figures import printable
+from runcost_action.render.figures import plain_number, printable
 from runcost_action.report import Context, Cost, Report
 
-_COST_COLUMNS = ("cost", "currency", "complete", "list_price")
+COST_COLUMNS = ("cost", "currency", "complete", "list_price")
 
 
 def render_csv(report: Report, *, steps: bool) -> bytes:
+    return as_csv(_step_rows(report) if steps else _model_rows(report))
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row) for row in (_step_rows if steps else _model_rows)(report))
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
     content = text.getvalue()
     return content.encode("ascii" if content.isascii() else "utf-8-sig")  # Excel reads UTF-8 only after a BOM.
 
 
 def _model_rows(report: Report) -> Iterator[Sequence[object]]:
-    yield "stage", "model", "prompt_tokens", "output_tokens", *_COST_COLUMNS
+    yield "stage", "model", "prompt_tokens", "output_tokens", *COST_COLUMNS
     for stage in report.stages:
         for row in stage.models:
             tokens = row.prompt_tokens, row.output_tokens
@@ -29,11 +33,13 @@ def _model_rows(report: Report) -> Iterator[Sequence[object]]:
 
 def _step_rows(report: Report) -> Iterator[Sequence[object]]:
     names = "step", "stage", "agent", "model", "outcome"
-    yield *names, "tool_calls", "context_used", "context_size", "prompt_tokens", "output_tokens", *_COST_COLUMNS
+    counts = "tool_calls", "context_used", "context_size", "prompt_tokens", "output_tokens"
+    yield *names, *counts, *COST_COLUMNS, "started_at"
     for step in report.steps:
+        started = step.started_at.isoformat(timespec="seconds") if step.started_at else None
         tokens = (step.tokens.prompt, step.tokens.output) if step.tokens else (None, None)
         figures = step.tool_calls, *_context(step.context), *tokens, *_cost(step.cost), step.complete, step.list_price
-        yield step.name, step.stage, step.agent, step.model, step.outcome, *figures
+        yield step.name, step.stage, step.agent, step.model, step.outcome, *figures, started
 
 
 def _cost(cost: Cost | None) -> tuple[object, object]:
@@ -48,4 +54,6 @@ def _cell(value: object) -> object:
     if isinstance(value, str):
         text = printable(value)
         return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text  # Those would start a formula.
+    if isinstance(value, float):
+        return plain_number(value)
     return str(value).lower() if isinstance(value, bool) else value

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from runcost_action.count.budget import Verdict
 from runcost_action.render import figures, rows
+from runcost_action.render.drivers import driver_sentences
 from runcost_action.render.verdict import budget_lines
 from runcost_action.report import Report
 
@@ -30,7 +31,7 @@ def render_tables(report: Report, title: str, verdict: Verdict, stream: TextIO, 
 
 def _print(console: Console, report: Report, title: str, verdict: Verdict, *, steps: bool) -> None:
     table = _table(rows.headings(report) if console.width >= _ROOMY_WIDTH else _SHORT_HEADINGS, names=2)
-    for row in rows.table_rows(report):
+    for row in rows.table_rows(report, lone_subtotal=False):
         if row.kind == "total":
             table.add_section()
         stage = f"{row.stage} subtotal" if row.kind == "subtotal" else row.stage
@@ -38,15 +39,14 @@ def _print(console: Console, report: Report, title: str, verdict: Verdict, *, st
     console.print(Text(figures.printable(title), style="bold"), end="\n\n")
     console.print(table)
     if steps and report.steps:
-        table = _table(rows.STEP_HEADINGS, names=4)
-        for index in rows.costliest(report.steps, _MOST_STEPS):
-            table.add_row(*map(_cell, rows.step_cells(report.steps[index])))
+        table = _table(rows.step_headings(None), names=rows.STEP_TEXT_COLUMNS)
+        for step in rows.costliest_steps(report.steps, _MOST_STEPS):
+            table.add_row(*map(_cell, rows.step_cells(step, None)))
         console.print("", table)
         if len(report.steps) > _MOST_STEPS:
             console.print(f"These are the {_MOST_STEPS:,} costliest of {len(report.steps):,} steps. CSV has them all.")
     remarks = [Text(line, style=_BUDGET_STYLES[verdict.standing]) for line in budget_lines(verdict)]
-    if share := rows.cache_share(report):
-        remarks.append(Text(f"{share} of prompt tokens were read from cache."))
+    remarks += map(Text, driver_sentences(report))
     remarks += [Text.assemble(("Note: ", "yellow"), figures.printable(notice.message)) for notice in report.notices]
     if remarks:
         console.print("", *remarks, sep="\n")

@@ -12,6 +12,7 @@ import pytest
 
 from runcost_action import __version__
 from runcost_action.app import cli, progress
+from runcost_action.app.log import with_flags
 from runcost_action.app.result import Result
 from runcost_action.render import terminal
 from tests.logs import FIXTURES, TWO_RUNS, answer, write_log
@@ -54,7 +55,8 @@ def test_a_piped_table_is_plain_and_unwrapped(run):
     lines = [" ".join(line.split()) for line in out.splitlines()]
     assert lines[0] == "Cost"
     assert "Total 106,834 3,419 $0.1830" in lines
-    assert "Subagent delegate Implementation atlas-small completed 1 7.8k $0.022" in lines
+    step = r"Subagent delegate Implementation atlas-small 2027-01-0\d \d\d:\d\d completed 1 7.8k \$0.022"
+    assert any(re.fullmatch(step, line) for line in lines)
 
 
 @posix_only
@@ -88,6 +90,93 @@ def test_names_stay_text_in_a_terminal_and_a_spreadsheet(run, tmp_path):
 def test_output_writes_what_stdout_would_get(run, tmp_path, kind):
     assert run("report", SAMPLE, "--format", kind, "--output", tmp_path / "out") == (0, "", "")
     assert (tmp_path / "out").read_bytes().decode() == run("report", SAMPLE, "--format", kind)[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("a.json", "json"), ("a.CSV", "csv"), ("a.md", "markdown"), ("a.html", "html"), ("a.txt", "table")],
+)
+def test_the_outputs_name_gives_the_format(run, tmp_path, name, kind):
+    run("report", SAMPLE, "-o", tmp_path / name)
+    assert (tmp_path / name).read_bytes().decode() == run("report", SAMPLE, "--format", kind)[1]
+
+
+def test_a_named_format_beats_the_outputs_name(run, tmp_path):
+    run("report", SAMPLE, "--json", "-o", tmp_path / "a.csv")
+    assert json.loads((tmp_path / "a.csv").read_bytes())["promptTokens"] == 106_834
+
+
+@posix_only
+def test_a_full_disk_keeps_the_old_output(tmp_path):
+    import resource
+
+    output = tmp_path / "cost.json"
+    output.write_text("old")
+    done = subprocess.run(
+        [sys.executable, "-B", *COMMAND[1:], "report", SAMPLE, "-o", output],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.stderr.startswith(f"error: Cannot write {output}")
+    assert output.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [output]
+
+
+@posix_only
+def test_output_keeps_a_link_and_the_files_mode(run, tmp_path):
+    private, link = tmp_path / "private.json", tmp_path / "link.json"
+    private.touch(0o600)
+    link.symlink_to(private)
+    run("report", SAMPLE, "-o", link)
+    assert link.is_symlink()
+    assert private.stat().st_mode & 0o777 == 0o600
+    assert json.loads(private.read_bytes())["promptTokens"] == 106_834
+
+
+@pytest.mark.parametrize("sample", ["claude-stream-subagent", "codex-exec", "gemini-json", "claude-action"])
+def test_a_dash_reads_a_pipe(run, tmp_path, sample):
+    (log,) = (path for path in (FIXTURES / "agents" / sample).rglob("*") if path.is_file())
+    scratch = dict.fromkeys(["TMPDIR", "TEMP"], str(tmp_path))
+    done = subprocess.run(
+        [*COMMAND, "report", "-", "--json"], input=log.read_bytes(), env=os.environ | scratch, capture_output=True
+    )
+    assert json.loads(done.stdout)["stages"] == json.loads(run("report", log, "--json")[1])["stages"]
+    assert list(tmp_path.iterdir()) == []
+
+
+@posix_only
+def test_sigterm_leaves_no_scratch_folder(tmp_path):
+    environ = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([*COMMAND, "report", "-"], stdin=subprocess.PIPE, env=environ) as process:
+        process.stdin.write(b"\n" * 2**21)  # More than a pipe holds, so the copy has begun when this returns.
+        assert list(tmp_path.iterdir())
+        process.terminate()
+    assert process.returncode == 143
+    assert list(tmp_path.iterdir()) == []
+
+
+@posix_only
+def test_a_closed_stdout_is_one_line_of_error():
+    done = subprocess.run([*COMMAND, "report", SAMPLE], preexec_fn=lambda: os.close(1), stderr=subprocess.PIPE)
+    assert done.returncode == 1
+    assert re.fullmatch(rb"error: Standard output is closed.*\n", done.stderr)
+
+
+def test_csv_amounts_have_no_float_noise(run, tmp_path):
+    write_log(tmp_path / "s.jsonl", answer("a", cost=0.1), answer("b", cost=0.2), answer("c", model="z", cost=1e-7))
+    rows = csv.DictReader(io.StringIO(run("report", tmp_path, "--format", "csv")[1]))
+    assert [row["cost"] for row in rows] == ["0.3", "0.0000001"]
+
+
+def test_a_single_stage_has_no_subtotal(run, tmp_path):
+    write_log(tmp_path / "s.jsonl", answer("a", model="one"), answer("b", model="two"))
+    assert run("report", tmp_path)[1].count("$1.0000") == 1
+
+
+def test_messages_name_flags(run):
+    assert "--scope cannot be" in run("report", SAMPLE, "--scope", "all")[2]
+    assert with_flags("Set `scope: run` or `pr`, not `ls`.") == "Set --scope run or --pr, not `ls`."
 
 
 def test_csv_gives_its_notices_on_stderr(run):

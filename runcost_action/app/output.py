@@ -1,0 +1,62 @@
+"""Where a command's result goes: standard output, or a file."""
+
+import os
+import sys
+from contextlib import suppress
+
+from runcost_action.errors import RunCostError, SettingError
+from runcost_action.load.reading import Reading
+
+_FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html", ".htm": "html"}
+
+
+def format_of(named: str | None, output: str | None) -> str:
+    """The format that was asked for, else the one that the file's name implies."""
+    suffix = os.path.splitext(output or "")[1].lower()
+    return named or _FORMAT_OF_SUFFIX.get(suffix, "table")
+
+
+def write(content: bytes, output: str | None) -> None:
+    if not output or output == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+        return
+    try:
+        if os.path.exists(output) and not os.path.isfile(output):  # A device or a pipe cannot be replaced.
+            with open(output, "wb") as stream:
+                stream.write(content)
+        else:
+            _replace(os.path.realpath(output), content)
+    except OSError as error:
+        raise RunCostError(
+            f"Cannot write {output}: {error.strerror}.", "Check the path and the free disk space."
+        ) from error
+
+
+def _replace(path: str, content: bytes) -> None:
+    """The old file stays until the new one is whole, so a full disk costs nothing."""
+    draft = f"{path}.{os.getpid()}.tmp"
+    try:
+        with open(draft, "xb") as stream:
+            if os.path.exists(path):
+                os.chmod(draft, os.stat(path).st_mode)
+            stream.write(content)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(draft)
+
+
+def refuse_to_overwrite(output: str | None, reading: Reading) -> None:
+    """A saved report may be replaced, but no other input."""
+    if not output or not os.path.isfile(output):
+        return
+    size = os.path.getsize(output)
+    inputs = {file.path for file in reading.logs if file.size == size} | {source.path for source in reading.sources}
+    folders = tuple(os.path.join(os.path.realpath(source.path), "") for source in reading.sources)
+    if output.endswith(".jsonl") and os.path.realpath(output).startswith(folders):
+        inputs.add(output)  # The logs of a run that was left out are not read.
+    saved = {file.path for file, _ in reading.saved_reports if file.member is None}
+    if any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs - saved):
+        raise SettingError(f"--output {output} is one of the inputs.", "Name another file.")
