@@ -1,4 +1,4 @@
-"""Take apart the web address of a pull request or workflow run."""
+"""Take apart the web address of a repository, pull request or workflow run."""
 
 import re
 from typing import NamedTuple
@@ -9,6 +9,7 @@ REPOSITORY = rf"{_NAME}/{_NAME}"
 SERVER = r"https?://(?:[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?(?:/(?!\.\.?(?:/|$))[\w.~%-]+)*"
 
 _FLAGS = re.ASCII | re.IGNORECASE
+_REPOSITORY = re.compile(rf"({SERVER})/({REPOSITORY})", _FLAGS)
 _PULL_REQUEST = re.compile(rf"({SERVER})/({REPOSITORY})/pulls?/({NUMBER})/?", _FLAGS)
 # The address bar often shows one of the run's jobs or attempts.
 _RUN = re.compile(rf"({SERVER})/({REPOSITORY})/actions/runs/({NUMBER})(?:[/?#]\S*)?", _FLAGS)
@@ -17,13 +18,18 @@ _RUN = re.compile(rf"({SERVER})/({REPOSITORY})/actions/runs/({NUMBER})(?:[/?#]\S
 class Address(NamedTuple):
     server: str
     repository: str
-    number: int
+    number: int = 0  # of the pull request or workflow run
 
     def is_on(self, server: str) -> bool:
         return _canonical(self.server) == _canonical(server)
 
     def is_in(self, repository: str) -> bool:
         return self.repository.lower() == repository.lower()
+
+
+def repository_address(url: str) -> Address | None:
+    match = _REPOSITORY.fullmatch(url)
+    return Address(match[1], match[2]) if match else None
 
 
 def pull_request_address(url: str) -> Address | None:

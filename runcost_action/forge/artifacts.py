@@ -8,13 +8,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from runcost_action.errors import ForgeError
+from runcost_action.forge.client import Forge
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.http import RefusedError
-from runcost_action.forge.protocol import Forge
+from runcost_action.forge.downloads import Container, Progress, RunnerStore, Transfer
+from runcost_action.forge.failures import RefusedError
 from runcost_action.forge.records import Artifact
-from runcost_action.forge.runner_store import Container, RunnerStore
-from runcost_action.forge.runs import SourceRun, find_run
-from runcost_action.forge.transfer import Progress, Transfer
+from runcost_action.forge.workflow_runs import SourceRun, find_run
 
 logger = logging.getLogger(__name__)
 _Listed = dict[str, Artifact | Container]
@@ -28,29 +27,33 @@ class Download:
     path: Path  # a zip, a single file or a folder
 
 
-def download_artifacts(
-    forge: Forge, config: ForgeConfig, pattern: str, run: SourceRun, folder: Path, progress: Progress
-) -> list[Download]:
+def download_artifacts(forge: Forge, *rest: object) -> list[Download]:  # OLD
+    return _download_artifacts(forge, *rest[-4:])  # type: ignore[arg-type]
+
+
+def _download_artifacts(forge: Forge, pattern: str, run: SourceRun, folder: Path, progress: Progress) -> list[Download]:
     """The newest artifact of each name that matches, in order of name."""
-    listed = _list(forge, config, pattern, run)
+    listed = _list(forge, pattern, run)
     chosen = [listed[name] for name in _matching(listed, pattern)]
     if not chosen:
-        raise _miss(config, pattern, run, sorted(listed))
+        raise _miss(forge.config, pattern, run, sorted(listed))
     if expired := [entry.name for entry in chosen if isinstance(entry, Artifact) and entry.expired]:
         raise _expired(expired[0])
     sizes = [entry.size_in_bytes for entry in chosen if isinstance(entry, Artifact)]
-    transfer = Transfer(forge, config, progress, sum(sizes) if len(sizes) == len(chosen) else None)
+    total_bytes = sum(sizes) if len(sizes) == len(chosen) else None  # The runner's store lists no sizes.
+    transfer = Transfer(forge, progress, total_bytes)
     logger.info("Downloading %s from run %s.", _names([entry.name for entry in chosen]), run.url or run.id)
-    return [_save(forge, config, entry, folder / str(index), transfer) for index, entry in enumerate(chosen)]
+    return [_save(forge, entry, folder / str(index), transfer) for index, entry in enumerate(chosen)]
 
 
 def _matching(names: Iterable[str], pattern: str) -> list[str]:
     return [pattern] if pattern in names else sorted(name for name in names if fnmatchcase(name, pattern))
 
 
-def _list(forge: Forge, config: ForgeConfig, pattern: str, run: SourceRun) -> _Listed:
+def _list(forge: Forge, pattern: str, run: SourceRun) -> _Listed:
+    config = forge.config
     if config.plain_act and not run.url:
-        return _list_under_act(forge, config, pattern, run)
+        return _list_under_act(forge, pattern, run)
     has_store = config.is_forgejo and config.runtime_token and run.id == config.run_id and not config.plain_act
     try:
         listed = _from_api(forge, run)
@@ -60,16 +63,16 @@ def _list(forge: Forge, config: ForgeConfig, pattern: str, run: SourceRun) -> _L
         listed = {}  # Forgejo has this route from version 16
     # Gitea's API leaves out v3 uploads, so what it lists may be only some of a glob's matches.
     if has_store and pattern not in listed:
-        return _from_store(forge, config, run) | listed
+        return _from_store(forge, run) | listed
     return listed
 
 
-def _list_under_act(forge: Forge, config: ForgeConfig, pattern: str, run: SourceRun) -> _Listed:
-    listed = _from_store(forge, config, run) if config.runtime_token else {}
-    if _matching(listed, pattern) or run.id == config.run_id:
+def _list_under_act(forge: Forge, pattern: str, run: SourceRun) -> _Listed:
+    listed = _from_store(forge, run) if forge.config.runtime_token else {}
+    if _matching(listed, pattern) or run.id == forge.config.run_id:
         return listed
     try:
-        on_forge = find_run(forge, config, run.id)
+        on_forge = find_run(forge, run.id)
         logger.info("act's store has no such artifact, so the run is taken to be %s.", on_forge.url)
         return listed | _from_api(forge, on_forge)
     except ForgeError as error:
@@ -79,21 +82,23 @@ def _list_under_act(forge: Forge, config: ForgeConfig, pattern: str, run: Source
 
 def _from_api(forge: Forge, run: SourceRun) -> _Listed:
     # Rerunning a job repeats a name, and ids are not in the order of upload.
-    artifacts = forge.retry(lambda: forge.artifacts(run.id))
+    artifacts = forge.artifacts(run.id)
     artifacts.sort(key=lambda artifact: (artifact.created_at.timestamp() if artifact.created_at else 0, artifact.id))
     return {artifact.name: artifact for artifact in artifacts}
 
 
-def _from_store(forge: Forge, config: ForgeConfig, run: SourceRun) -> _Listed:
-    return {container.name: container for container in RunnerStore(forge, config).containers(run.id)}
+def _from_store(forge: Forge, run: SourceRun) -> _Listed:
+    return {container.name: container for container in RunnerStore(forge).containers(run.id)}
 
 
-def _save(forge: Forge, config: ForgeConfig, entry: Artifact | Container, folder: Path, transfer: Transfer) -> Download:
+def _save(forge: Forge, entry: Artifact | Container, folder: Path, transfer: Transfer) -> Download:
     if isinstance(entry, Container):
-        path = RunnerStore(forge, config).save(entry, folder, transfer)
+        path = RunnerStore(forge).save(entry, folder, transfer)
     else:
         # An unzipped upload is named after its file, whose suffix matters to the readers.
-        path = folder / (re.sub(r"[^\w.-]", "_", entry.name, flags=re.ASCII)[-100:].strip(".") or "artifact")
+        safe_name = re.sub(r"[^\w.-]", "_", entry.name, flags=re.ASCII)[-100:].strip(".")
+        path = folder / (safe_name or "artifact")
+        config = forge.config
         url = f"{config.api_url}/repos/{config.repository}/actions/artifacts/{entry.id}/zip"
         try:
             transfer.save(entry.name, url, config.token, path, entry.digest)
@@ -123,7 +128,7 @@ def _miss(config: ForgeConfig, pattern: str, run: SourceRun, names: list[str]) -
     cause = f"Run {run.id} has no artifact that matches {pattern}; it lists {_names(names) or 'none'}."
     remedy = (
         "Check `artifact`, and that the upload comes first and sets `include-hidden-files: true`, "
-        "without which the .patchmill folder is skipped."
+        "without which a folder whose name starts with a dot is skipped."
     )
     if config.plain_act and not config.runtime_token:
         remedy = "Start act with --artifact-server-path, or give the logs as `path`."

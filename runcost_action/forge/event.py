@@ -1,7 +1,7 @@
-"""The parts of a workflow's event that say which pull request it concerns and who could have written its logs."""
+"""The parts of a workflow's event that say what it concerns and who could have written its logs."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -14,9 +14,12 @@ from runcost_action.forge.records import Branch, Repository, WorkflowRun
 class Event:
     name: str = ""
     pull_number: int | None = None
-    workflow_run: WorkflowRun | None = None
+    issue_number: int | None = None  # never a pull request's
+    branch: str = ""  # the repository's own branch that the event is about
     default_branch: str = ""
+    workflow_run: WorkflowRun | None = None
     from_fork: bool = False  # true unless the event rules out that a fork wrote the logs
+    fork: str = ""  # that fork's name, where the event gives it
 
 
 class _PullRequest(msgspec.Struct):
@@ -36,22 +39,37 @@ class _Payload(msgspec.Struct):
     repository: Repository | None = None
 
 
-def read_event(name: str, path: str, repository: str) -> Event:
+def read_event(name: str, path: str, ref: str, repository: str) -> Event:
+    payload = _read_payload(path)
+    event = Event(
+        name=name,
+        branch=ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else "",
+        default_branch=payload.repository.default_branch if payload.repository else "",
+        from_fork=name.startswith("pull_request") or name in ("workflow_run", "merge_group"),
+    )
+    if pull := payload.pull_request:
+        head = pull.head or Branch()
+        if head.is_in(repository):
+            return replace(event, pull_number=pull.number, branch=head.ref, from_fork=False)
+        fork = head.repo.full_name if head.repo else ""
+        return replace(event, pull_number=pull.number, branch="", from_fork=True, fork=fork)
+    if issue := payload.issue:
+        if issue.pull_request is None:
+            return replace(event, issue_number=issue.number, branch="")
+        # A comment's event does not say where the pull request's head is.
+        return replace(event, pull_number=issue.number, branch="", from_fork=True)
+    if run := payload.workflow_run:
+        event = replace(event, from_fork=run.could_be_from_fork(repository), fork=run.fork(repository))
+        if name == "workflow_run":  # Deployment events have this field too.
+            return replace(event, workflow_run=run, branch="" if event.from_fork else run.head_branch or "")
+    return event
+
+
+def _read_payload(path: str) -> _Payload:
     try:
-        # Unlike msgspec's parser, this one takes half an emoji in a commit message.
-        payload = msgspec.convert(json.loads(Path(path).read_bytes()) if path else {}, _Payload)
+        # Unlike msgspec's parser, the standard one accepts half an emoji in a commit message.
+        return msgspec.convert(json.loads(Path(path).read_bytes()) if path else {}, _Payload)
     except (OSError, ValueError, msgspec.ValidationError) as error:
         raise ForgeError(
             f"The workflow's event cannot be read: {error}.", "Point GITHUB_EVENT_PATH at the event's JSON file."
         ) from None
-    number = None
-    from_fork = name.startswith("pull_request") or name in ("workflow_run", "merge_group")
-    if pull := payload.pull_request:
-        number, from_fork = pull.number, not (pull.head and pull.head.is_in(repository))
-    elif payload.issue and payload.issue.pull_request is not None:
-        number, from_fork = payload.issue.number, True  # a comment's event does not say where the head is
-    elif payload.workflow_run:
-        from_fork = payload.workflow_run.could_be_from_fork(repository)
-    default_branch = payload.repository.default_branch if payload.repository else ""
-    trigger = payload.workflow_run if name == "workflow_run" else None  # deployment events have this field too
-    return Event(name, number, trigger, default_branch, from_fork)

@@ -1,14 +1,24 @@
 """Forgejo and Gitea."""
 
+from functools import partial
+
 import msgspec
 import requests
 
+from runcost_action.forge.client import Forge, Page, State
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.http import TIMEOUT_SECONDS, Bearer, Purpose, RefusedError, Reply, decode
-from runcost_action.forge.records import PullRequest, WorkflowRun
-from runcost_action.forge.rest import Page, Query, RestForge
+from runcost_action.forge.failures import Purpose, RefusedError, convert
+from runcost_action.forge.http import TIMEOUT_SECONDS, Bearer, check, json_of, reaching
+from runcost_action.forge.records import Artifact, PullRequest, WorkflowRun
+from runcost_action.forge.retry import in_time
 
+_PAGE_SIZE = 50
 _FIND_RUN = Purpose("look up the workflow run", "actions: read")
+
+
+class _ArtifactList(msgspec.Struct):
+    artifacts: list[Artifact] | None
+    total_count: int | None = None
 
 
 class _RunList(msgspec.Struct):
@@ -29,41 +39,31 @@ class _Session(requests.Session):
         return f"{self._api_url}/repos/{route}" if own else target
 
 
-class Forgejo(RestForge):
+class Forgejo(Forge):
     body_limit = 1_000_000  # ours: neither forge sets one
 
     def __init__(self, config: ForgeConfig) -> None:
         super().__init__(config, _Session(config.api_url))
-        self._page_size = {"limit": 50}
 
-    def open_pull_requests(self, owner: str, branch: str) -> list[PullRequest]:
-        return self._open_pull_requests({})  # Gitea has no filter for the head
-
-    def run_shown_as(self, number: int) -> WorkflowRun | None:
+    def workflow_run_shown_as(self, number: int) -> WorkflowRun | None:
         try:
-            return self._search_runs(number)
+            # Forgejo filters by number. Gitea lists all runs, newest first.
+            for run in self._paged(_FIND_RUN, partial(self._page_of_runs, number)):
+                if run.shown_number <= number:
+                    return run if run.shown_number == number else None
         except RefusedError as error:
-            if error.status != 403:
+            if error.status != 403:  # Gitea 1.25 lists runs only for the repository's owner.
                 raise
-        return self._search_runs_with_artifacts(number)  # Gitea 1.25 lists runs only for the repository's owner
-
-    def _search_runs(self, number: int) -> WorkflowRun | None:
-        def read(reply: Reply) -> Page[WorkflowRun]:
-            listing = decode(reply, _RunList, _FIND_RUN)
-            return listing.workflow_runs or [], listing.total_count
-
-        # Forgejo filters by number. Gitea lists all runs, newest first.
-        runs = self._pages(_FIND_RUN, "/actions/runs", {"run_number": number}, read)
-        run = next((run for run in runs if run.shown_number <= number), None)
-        return run if run and run.shown_number == number else None
+            return self._search_runs_with_artifacts(number)
+        return None
 
     def _search_runs_with_artifacts(self, number: int) -> WorkflowRun | None:
         """Artifacts give only their run's id, but within a repository numbers rise with ids."""
-        artifacts = self._artifacts(_FIND_RUN, "/actions/artifacts")
+        artifacts = self._paged(_FIND_RUN, partial(self._page_of_artifacts, _FIND_RUN, "/actions/artifacts"))
         ids = sorted({artifact.workflow_run.id for artifact in artifacts if artifact.workflow_run})
         while ids:
             middle = len(ids) // 2
-            run = self.run(ids[middle])
+            run = self.workflow_run(ids[middle])
             if run is None:  # deleted
                 del ids[middle]
             elif run.shown_number == number:
@@ -72,14 +72,50 @@ class Forgejo(RestForge):
                 ids = ids[:middle] if run.shown_number > number else ids[middle + 1 :]
         return None
 
-    def _send(self, method: str, path: str, query: Query, body: dict[str, object] | None) -> Reply:
-        response = self.session.request(
-            method,
-            self._config.api_url + path,
-            params=query,
-            json=body,
-            auth=Bearer(self._config.token),
+    def _get_repository(self, purpose: Purpose) -> object:
+        return json_of(self._request(purpose, ""))
+
+    def _get_pull(self, purpose: Purpose, number: int) -> object:
+        return json_of(self._request(purpose, f"/pulls/{number}"))
+
+    def _edit_pull(self, purpose: Purpose, pull: PullRequest, body: str) -> object:
+        fields: dict[str, object] = {"body": body}
+        if pull.content_version is not None:
+            fields["content_version"] = pull.content_version
+        return json_of(self._request(purpose, f"/pulls/{pull.number}", patch=fields))
+
+    def _get_run(self, purpose: Purpose, run_id: int) -> object:
+        return json_of(self._request(purpose, f"/actions/runs/{run_id}"))
+
+    def _page_of_pulls(self, purpose: Purpose, state: State, head: str, page: int) -> Page[PullRequest]:
+        reply = self._request(purpose, f"/pulls?state={state}&sort=recentupdate&limit={_PAGE_SIZE}&page={page}")
+        pulls = convert(json_of(reply), list[PullRequest | None], purpose)  # null where the forge could not load one
+        return Page([pull for pull in pulls if pull], reply.headers)
+
+    def _page_of_artifacts(self, purpose: Purpose, route: str, page: int) -> Page[Artifact]:
+        reply = self._request(purpose, f"{route}?limit={_PAGE_SIZE}&page={page}")
+        value = json_of(reply)
+        if isinstance(value, list):  # Forgejo's form. Gitea wraps the list in an object.
+            return Page(convert(value, list[Artifact], purpose), reply.headers)
+        listing = convert(value, _ArtifactList, purpose)
+        return Page(listing.artifacts or [], reply.headers, listing.total_count)
+
+    def _page_of_runs(self, run_number: int, page: int) -> Page[WorkflowRun]:
+        reply = self._request(_FIND_RUN, f"/actions/runs?run_number={run_number}&limit={_PAGE_SIZE}&page={page}")
+        listing = convert(json_of(reply), _RunList, _FIND_RUN)
+        return Page(listing.workflow_runs or [], reply.headers, listing.total_count)
+
+    def _request(self, purpose: Purpose, route: str, patch: dict[str, object] | None = None) -> requests.Response:
+        send = partial(
+            self.session.request,
+            "PATCH" if patch else "GET",
+            f"{self.config.api_url}/repos/{self._repository}{route}",
+            json=patch,
+            auth=Bearer(self.config.token),
             timeout=TIMEOUT_SECONDS,
-            allow_redirects=body is None,  # requests would repeat a write without its body
+            allow_redirects=patch is None,  # requests would repeat a write without its body
         )
-        return Reply.of(response)
+        with reaching(self.config.api_url, purpose):
+            response = in_time(purpose.action, send)
+        check(response, purpose, self.config)
+        return response

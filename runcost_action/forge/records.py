@@ -1,10 +1,22 @@
 """The fields that we read from a forge's JSON. GitHub, Forgejo and Gitea give them the same names."""
 
+import re
 from datetime import datetime
 
 from msgspec import Struct
 
-from runcost_action.urls import run_address
+from runcost_action.urls import NUMBER, REPOSITORY, run_address
+
+# "Fixes #7", "closes: owner/name#7" or "Resolved https://host/owner/name/issues/7".
+_CLOSES = re.compile(
+    r"(?<![\w-])(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]+"
+    rf"(?:(?P<named>{REPOSITORY})?#|https?://\S{{1,200}}/(?P<linked>{REPOSITORY})/issues/)(?P<number>{NUMBER})\b",
+    re.ASCII | re.IGNORECASE,
+)
+# Comments, code fences and code spans close nothing. Templates often hold "<!-- For example: Fixes #123 -->".
+_NOT_PROSE = re.compile(
+    r"<!--.*?(?:-->|\Z)|^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|(?<!`)`+[^`\n]+`+", re.DOTALL | re.MULTILINE
+)
 
 
 class Repository(Struct, frozen=True):
@@ -17,6 +29,7 @@ class Repository(Struct, frozen=True):
 
 class Branch(Struct, frozen=True):
     ref: str = ""
+    label: str | None = None
     sha: str = ""
     repo: Repository | None = None  # null once a fork is deleted
 
@@ -27,14 +40,47 @@ class Branch(Struct, frozen=True):
 class PullRequest(Struct, frozen=True):
     number: int
     html_url: str = ""
+    title: str = ""
     body: str | None = None
+    state: str = "open"  # or "closed", whether merged or not
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    closed_at: datetime | None = None
+    merged_at: datetime | None = None
     head: Branch = Branch()
     base: Branch = Branch()
     content_version: int | None = None  # Gitea 1.26 and later refuse a write that echoes a stale one
 
+    @property
+    def merged(self) -> bool:
+        return self.merged_at is not None
+
+    @property
+    def branch(self) -> str:
+        """The head's name. Once the branch is deleted, Forgejo and Gitea keep its name only in the label."""
+        if self.head.ref.startswith("refs/pull/"):
+            return self.head.label or ""
+        return self.head.ref
+
+    @property
+    def from_fork(self) -> bool:
+        return self.base.repo is None or not self.head.is_in(self.base.repo.full_name)
+
+    @property
+    def closes(self) -> frozenset[int]:
+        """The issues of its own repository that its title or description says it closes."""
+        prose = _NOT_PROSE.sub("\n", f"{self.title}\n{self.body or ''}")
+        issues = set()
+        for match in _CLOSES.finditer(prose):
+            repository = match["named"] or match["linked"]
+            if repository is None or self.base.is_in(repository):
+                issues.add(int(match["number"]))
+        return frozenset(issues)
+
 
 class WorkflowRun(Struct, frozen=True):
     id: int
+    name: str | None = None  # the workflow's
     html_url: str = ""
     event: str = ""
     head_sha: str = ""
@@ -49,12 +95,17 @@ class WorkflowRun(Struct, frozen=True):
         return address.number if address else 0
 
     def could_be_from_fork(self, repository: str) -> bool:
-        # These run on our own branch, yet may check out a fork's code.
+        # A run on these events is on the repository's own branch, yet may check out a fork's code.
         if self.is_fork_pull_request or self.event in ("", "issue_comment", "workflow_run", "merge_group"):
             return True
         if self.head_repository:
             return not self.head_repository.is_named(repository)
         return self.is_fork_pull_request is None and self.event.startswith("pull_request")
+
+    def fork(self, repository: str) -> str:
+        """The name of the fork that it ran for, where the forge gives one."""
+        head = self.head_repository
+        return head.full_name if head and not head.is_named(repository) else ""
 
 
 class ArtifactRun(Struct, frozen=True):

@@ -1,50 +1,61 @@
-"""Which pull request a report belongs on, if any."""
+"""Which pull request a report belongs on, if any, and where its run took place."""
 
+import logging
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
 
 from runcost_action.errors import ForgeError, RunCostError
+from runcost_action.forge import pull_requests
+from runcost_action.forge.client import Forge, connect
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.connect import connect
-from runcost_action.forge.finding import branch_pull_request, event_pull_request
-from runcost_action.forge.protocol import Forge
-from runcost_action.forge.reference import Reference, parse_reference
-from runcost_action.report import Report
+from runcost_action.forge.pull_requests import Reference, numbered, parse_reference
+from runcost_action.forge.records import PullRequest
+from runcost_action.forge.workflow_runs import SourceRun, resolve_run, run_url
+from runcost_action.report import Origin, Report
 from runcost_action.runs.choosing import Choice
 from runcost_action.runs.patchmill import MADE_NO_PULL_REQUEST, MERGED
 from runcost_action.urls import named_pull_request
 
+logger = logging.getLogger(__name__)
+
 
 class NoPullRequestError(ForgeError):
-    """Nothing says which pull request to update."""
+    """No forge is configured and `pr` is not set, so there is nowhere to look for a pull request."""
 
 
 class Target:
     """The forge and the pull request. An error is kept until its answer is needed, so that the report comes first."""
 
-    def __init__(self, configure: Callable[[], ForgeConfig], pr: str) -> None:
+    def __init__(self, configure: Callable[[], ForgeConfig], pr: str, branch: str = "", run_id: str = "") -> None:
         self._pr = pr
-        self._connection: tuple[Forge, ForgeConfig] | None = None
+        self._branch = branch.strip().removeprefix("refs/heads/") or None
+        self._run_id = run_id
+        self._forge: Forge | None = None
+        self._source: SourceRun | None = None
         self._given: Reference | None = None
         self._of_event: Reference | None = None
         self._error: RunCostError | None = None
         try:
             config = configure()
             self._given = parse_reference(pr, config) if pr else None
-            self._connection = connect(config), config
-            self._of_event = None if pr else event_pull_request(*self._connection)
+            self._forge = connect(config)
+            self._of_event = None if pr else pull_requests.event_pull_request(self._forge)
         except RunCostError as error:
             self._error = error
 
-    def connection(self) -> tuple[Forge, ForgeConfig]:
-        if self._connection is None:
+    @property
+    def forge(self) -> Forge:
+        if self._forge is None:
             assert self._error
             raise self._error
-        return self._connection
+        return self._forge
 
     @property
     def may_be_named(self) -> bool:
-        """By `pr` or by the event."""
-        return bool(self._pr or self._of_event or (self._connection and self._error))
+        """By `pr`, `branch` or the event."""
+        return bool(self._pr or self._branch or self._of_event or (self._forge and self._error))
 
     @property
     def expected(self) -> tuple[str, int] | None:
@@ -52,28 +63,57 @@ class Target:
         reference = self._given or self._of_event
         return named_pull_request(reference.url) if reference else None
 
-    def find(self, choices: list[Choice], report: Report, *, logs_from_fork: bool) -> Reference:
-        """`pr`, else the URL in the logs unless a fork could have written them, else the event's, else by branch."""
-        if self._error and not (self._connection or self._pr):
+    def source_run(self) -> SourceRun:
+        """The workflow run that the logs come from."""
+        self._source = self._source or resolve_run(self.forge, self._run_id)
+        return self._source
+
+    @property
+    def from_fork(self) -> bool:
+        """Whether a fork could have written the logs. Nothing that they say about where they belong is then trusted."""
+        if self._forge is None:
+            return False
+        if self._run_id:
+            try:
+                source = self.source_run()
+            except RunCostError:
+                return True
+            if source.id != self._forge.config.default_run_id and source.from_fork:
+                return True
+        return self._event_is_from_fork
+
+    def find(self, choices: list[Choice], report: Report, logs_from_fork: bool | None = None) -> Any:  # OLD
+        found = self._find(choices, report)
+        if found is None and logs_from_fork is not None:
+            raise NoPullRequestError("No pull request is named.", "Set `pr`.")
+        return found
+
+    def _find(self, choices: list[Choice], report: Report) -> Reference | None:
+        """`pr`, else the pull request that the run names, else the one found by the event, branch or issue."""
+        if self._error and not (self._forge or self._pr):
             raise NoPullRequestError(self._error.cause, self._error.remedy)
-        forge, config = self.connection()
-        from_fork = logs_from_fork or config.event.from_fork
+        config = self.forge.config
+        saved = self._of_this_repository(report.origin)
         urls = [choice.run.pr_url for choice in choices if choice.run.pr_url]
-        if report.pull_request and not urls:
-            urls.append(report.pull_request)
-        branch = next((choice.run.branch for choice in choices if choice.run.branch), None)
-        reference = self._given
-        if not reference and urls and not from_fork:
+        if not urls and report.pull_request:
+            urls = [report.pull_request]
+        elif not urls and saved.pull_request and not (self._given or self._branch):
+            urls = [numbered(saved.pull_request, config).url]
+
+        if self._given:
+            self._refuse_another_for_a_fork(self._given)
+            reference = self._given
+        elif urls and not self.from_fork:
             reference = parse_reference(urls[0], config)
-        if not reference and self._error:
+        elif self._error:
             raise self._error
-        reference = reference or self._of_event
-        reference = reference or branch_pull_request(forge, config, None if from_fork else branch)
-        if not reference:
-            raise NoPullRequestError(
-                "No pull request is named by the logs or the event, and none is open for this branch.",
-                "Set `pr` to its URL or number.",
-            )
+        elif urls and self._of_event:
+            reference = self._of_event
+        else:
+            branch = self._branch or next((c.run.branch for c in choices if c.run.branch), saved.branch)
+            issue = next((c.run.issue for c in choices if c.run.issue), saved.issue)
+            return self._search(branch, issue)
+
         picked = {choice.run.pr_url for choice in choices if choice.by_name}
         for url in urls:
             if url not in picked and named_pull_request(url) not in (None, named_pull_request(reference.url)):
@@ -82,6 +122,101 @@ class Target:
                     "Check `pr` and `run-id`, or give the logs and name the run with `agent-run` to publish it there.",
                 )
         return reference
+
+    def origin(self, own: Origin | None, pull: Reference | None) -> Origin:
+        """What the run says of itself, completed from the workflow and the pull request that was found."""
+        if self._forge is None:
+            return own or Origin()
+        config, event = self._forge.config, self._forge.config.event
+        own = self._of_this_repository(own)
+        branch = own.branch or self._branch
+        if (branch or own != Origin()) and self.from_fork:
+            own, branch = Origin(), None
+        # The event's branch is the run's only if nothing says that the run worked on something else.
+        is_events = pull.number == event.pull_number if pull and self._given else not (branch or own.issue)
+        if is_events and event.branch != event.default_branch:
+            branch = branch or event.branch
+        first_published = own if own.workflow or own.run_url else self._workflow
+        return Origin(
+            repository=config.repository,
+            workflow=first_published.workflow,
+            job=first_published.job,
+            run_url=first_published.run_url,
+            pull_request=own.pull_request or (pull.number if pull else None),
+            issue=own.issue or event.issue_number,
+            branch=branch or None,
+        )
+
+    def _search(self, branch: str | None, issue: int | None) -> Reference | None:
+        """The pull request for a run that worked on this branch or issue, or that names neither."""
+        forge = self.forge
+        if self._of_event:
+            if not (branch or issue):
+                return self._of_event
+            pull = self._pull_request(self._of_event.number)
+            if pull.branch == branch or issue in pull.closes:
+                return self._of_event
+        if self.from_fork:
+            logger.info("Nothing is published: a fork could have written the logs, and no pull request is their own.")
+            return None
+        found = pull_requests.branch_pull_request(forge, branch) if branch else None
+        issue = issue or forge.config.event.issue_number
+        if issue and not found:
+            found = pull_requests.issue_pull_request(forge, issue)
+        if not (branch or issue):
+            found = pull_requests.workflow_pull_request(forge)
+        if not found:
+            work = f"the branch {branch}" if branch else f"issue #{issue}" if issue else "this run"
+            logger.info("No open pull request was found for %s. To name one, set `pr` or `branch`.", work)
+        return found
+
+    def _refuse_another_for_a_fork(self, given: Reference) -> None:
+        """A workflow may take `pr` from the fork's own upload, so it is checked against what the forge says."""
+        event = self.forge.config.event
+        if given.number == event.pull_number or not self.from_fork:
+            return
+        fork = self._source.fork if self._source and self._source.fork else event.fork
+        is_forks_own = self._pull_request(given.number).head.is_in(fork) if fork else event.pull_number is None
+        if not is_forks_own:
+            raise ForgeError(
+                f"A fork could have written these logs, and {given.url} is not that fork's pull request.",
+                "Leave `pr` unset, or set it to the fork's own pull request.",
+            )
+
+    def _of_this_repository(self, origin: Origin | None) -> Origin:
+        """Numbers and branches from another repository mean nothing here."""
+        repository = self.forge.config.repository
+        if origin is None or (origin.repository or repository).lower() != repository.lower():
+            return Origin()
+        return origin
+
+    def _pull_request(self, number: int) -> PullRequest:
+        return self.forge.retry(lambda: self.forge.pull_request(number))
+
+    @cached_property
+    def _event_is_from_fork(self) -> bool:
+        event = self.forge.config.event
+        if event.name == "issue_comment" and event.pull_number:  # This event does not say where the head is.
+            with suppress(ForgeError):
+                return self._pull_request(event.pull_number).from_fork
+        return event.from_fork
+
+    @cached_property
+    def _workflow(self) -> Origin:
+        """The workflow, job and address of the workflow run that the logs come from."""
+        config = self.forge.config
+        if not (self._run_id or config.default_run_id):
+            return Origin(workflow=config.workflow or None, job=config.job or None)
+        try:
+            source = self.source_run()
+        except RunCostError as error:
+            logger.info("The run will have no link. %s", error.cause)
+            return Origin()
+        job = config.job if source.id == config.run_id else None
+        return Origin(workflow=source.workflow, job=job or None, run_url=run_url(self.forge, source))
+
+    def connection(self) -> tuple[Forge, ForgeConfig]:  # OLD
+        return self.forge, self.forge.config
 
 
 def reason_to_skip(choices: list[Choice], *, has_pull_request: bool) -> str | None:

@@ -3,10 +3,10 @@
 import json
 
 from runcost_action.forge.artifacts import download_artifacts
+from runcost_action.forge.client import connect
 from runcost_action.forge.config import forge_config
-from runcost_action.forge.connect import connect
-from runcost_action.forge.reference import parse_reference
-from runcost_action.forge.runs import resolve_run
+from runcost_action.forge.pull_requests import parse_reference
+from runcost_action.forge.workflow_runs import resolve_run
 from runcost_action.publish.editing import edit_description
 
 
@@ -36,12 +36,15 @@ class Client:
         reference = parse_reference(str(pr), self.config)
         return edit_description(self.forge, self.config, reference, edit, dry_run=dry_run, recheck=recheck)
 
+    def write(self, number, body):
+        return self.forge.set_description(self.forge.pull_request(number), body)
+
     def run(self, run=""):
-        return resolve_run(self.forge, self.config, str(run))
+        return resolve_run(self.forge, str(run))
 
     def download(self, folder, pattern="logs", run=""):
         """Each artifact's path, by name."""
         downloads = download_artifacts(
-            self.forge, self.config, pattern, self.run(run), folder, lambda *state: self.progress.append(state)
+            self.forge, pattern, self.run(run), folder, lambda *state: self.progress.append(state)
         )
         return {download.name: download.path for download in downloads}

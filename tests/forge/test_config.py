@@ -124,7 +124,7 @@ def test_an_unreadable_event_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("modules", "expected"),
     [
-        ("publish.description forge.config forge.reference forge.connect publish.editing forge.finding", "[]"),
+        ("publish.description forge.config forge.client forge.pull_requests publish.editing", "[]"),
         ("forge.forgejo forge.artifacts", "['requests']"),
     ],
 )

@@ -1,14 +1,14 @@
 import pytest
 
 from runcost_action.errors import ForgeError
-from runcost_action.forge import deadline
+from runcost_action.forge import retry
 from tests.forge.client import Client
 from tests.lab.server import trickle
 
 
 @pytest.fixture(autouse=True)
 def _short_deadline(monkeypatch):
-    monkeypatch.setattr(deadline, "DEADLINE_SECONDS", 0.5)
+    monkeypatch.setattr(retry, "DEADLINE_SECONDS", 0.5)
 
 
 @pytest.mark.parametrize("at", [1, 2])
@@ -16,7 +16,7 @@ def test_a_trickling_reply_ends_an_edit_and_is_not_retried(fake_forge, at):
     fake_forge.new_pr("Text")
     fake_forge.inject(trickle(2), at)
     with pytest.raises(ForgeError, match="too slow"):
-        Client(fake_forge.environ()).edit()
+        Client(fake_forge.environ()).write(1, "New")
     assert len(fake_forge.requests) == at
 
 

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from runcost_action.errors import ForgeError, SettingError
-from runcost_action.forge.runs import run_url
+from runcost_action.forge.workflow_runs import run_url
 from tests.forge.client import Client
 from tests.lab.act import ROOT, upload_step
 from tests.lab.gitea import running_gitea
@@ -37,7 +37,7 @@ def test_this_run_and_an_earlier_one_with_the_jobs_own_token(repo, logs, tmp_pat
     client = Client(first.environ())
     downloads = client.download(tmp_path / "this", "logs-*")
     assert {name: read(path) for name, path in downloads.items()} == {"logs-v3": TEXT, "logs-v4": TEXT}
-    url = run_url(client.forge, client.config, client.run())
+    url = run_url(client.forge, client.run())
     assert url == f"{repo.gitea.url}/{repo.name}/actions/runs/1"
     first.finish()
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from runcost_action.errors import SettingError
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.reference import Reference, parse_reference
+from runcost_action.forge.pull_requests import Reference, parse_reference
 from runcost_action.urls import named_pull_request
 
 CONFIG = ForgeConfig("https://api.github.com", "https://github.com", "author/demo")

@@ -1,9 +1,14 @@
 """A stateful stand-in for the forges that tests cannot run: GitHub, as its docs describe it, and Forgejo 16."""
 
+import base64
 import hashlib
 import re
+import tempfile
 from contextlib import contextmanager
+from datetime import datetime, timezone
+from functools import cached_property
 
+from tests.lab.git import Branches, git, serve
 from tests.lab.server import RecordingServer, Reply
 from tests.lab.support import zipped
 
@@ -17,15 +22,22 @@ _NOT_FOUND = Reply(404, {"message": "Not Found"})
 @contextmanager
 def running_fake_forge(kind):
     """`kind` is "github" or "forgejo". Downloads are redirected to a second port, as to a storage host."""
-    forge = FakeForge(kind)
-    with forge.listening() as origin, forge.listening() as forge.storage_url:
-        forge.url = forge.public_url = f"{origin}/git"
-        yield forge
+    with tempfile.TemporaryDirectory(prefix="forge-") as folder:
+        forge = FakeForge(kind, folder)
+        with forge.listening() as origin, forge.listening() as forge.storage_url:
+            forge.url = forge.public_url = f"{origin}/git"
+            yield forge
 
 
-class FakeForge(RecordingServer):
-    def __init__(self, kind):
+def _now():
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class FakeForge(RecordingServer, Branches):
+    def __init__(self, kind, folder):
         super().__init__()
+        self._folder = folder
+        self.may_push = True
         self.is_github = kind == "github"
         self.api_path = "/api/v3" if self.is_github else "/api/v1"
         self.name = "author/Demo"
@@ -54,14 +66,28 @@ class FakeForge(RecordingServer):
     def new_pr(self, body="", branch=None, head_repository=None, **fields):
         number = len(self.pulls) + 1
         head = {"ref": branch or f"topic-{number}", "sha": f"{number:040x}", "repo": head_repository}
-        self.pulls[number] = {"number": number, "state": "open", "body": body, "head": head, **fields}
+        times = {"created_at": _now(), "updated_at": _now(), "closed_at": None, "merged_at": None}
+        self.pulls[number] = {"number": number, "title": "Add a greeting", "state": "open", "body": body, "head": head}
+        self.pulls[number] |= times | fields
         return self._pull(number)
+
+    def close_pr(self, number, merged=False):
+        now = _now()
+        self.pulls[number] |= {"state": "closed", "updated_at": now, "closed_at": now}
+        self.pulls[number]["merged_at"] = now if merged else None
+
+    @cached_property
+    def remote(self):
+        """The folder of the bare repository that is served at the forge's address."""
+        git(self._folder, "init", "--bare")
+        git(self._folder, "config", "receive.autogc", "false")
+        return self._folder
 
     def body(self, number):
         return self.pulls[number]["body"]
 
     def set_body(self, number, body):
-        self.pulls[number]["body"] = body
+        self.pulls[number] |= {"body": body, "updated_at": _now()}
         if "content_version" in self.pulls[number]:
             self.pulls[number]["content_version"] += 1
 
@@ -91,6 +117,8 @@ class FakeForge(RecordingServer):
             return Reply(403) if authorization else Reply(200, self._artifacts[int(request.path[1:])][2])
         if request.path.startswith("/git/api/actions_pipeline/"):
             return self._runner_store(request) if authorization == f"Bearer {RUNTIME_TOKEN}" else Reply(401)
+        if request.path.lower().startswith(f"/git/{self.name.lower()}.git/"):
+            return self._git(request, authorization)
         if authorization not in (f"token {TOKEN}", f"Bearer {TOKEN}"):
             return Reply(401, {"message": "Bad credentials"}) if authorization else _NOT_FOUND
         match = re.fullmatch(rf"/git{self.api_path}/repos/([^/]+/[^/]+)(.*)", request.path)
@@ -112,6 +140,13 @@ class FakeForge(RecordingServer):
             if found := re.fullmatch(pattern, match[2]):
                 return route(request, *map(int, found.groups()))
         return _NOT_FOUND
+
+    def _git(self, request, authorization):
+        if authorization != "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode():
+            return Reply(401, b"", (("WWW-Authenticate", 'Basic realm="forge"'),))
+        if request.query.get("service") == "git-receive-pack" and not self.may_push:
+            return Reply(403, b"Write access to repository not granted.", (("Content-Type", "text/plain"),))
+        return serve(self.remote, request, request.path.partition(".git")[2])
 
     def _repository(self, name):
         return {"full_name": name, "default_branch": "main"}
@@ -138,7 +173,11 @@ class FakeForge(RecordingServer):
         return Reply(200 if self.is_github else 201, self._pull(number))
 
     def _list_pulls(self, request):
-        pulls = [self._pull(number) for number, pull in self.pulls.items() if pull["state"] == request.query["state"]]
+        state = request.query.get("state", "open")
+        pulls = [self._pull(number) for number, pull in reversed(self.pulls.items()) if state in (pull["state"], "all")]
+        order = (request.query.get("sort"), request.query.get("direction"))
+        if order == (("updated", "desc") if self.is_github else ("recentupdate", None)):
+            pulls.sort(key=lambda pull: pull["updated_at"], reverse=True)
         if self.is_github and (head := request.query.get("head")):
             pulls = [p for p in pulls if f"{p['head']['repo']['full_name'].split('/')[0]}:{p['head']['ref']}" == head]
         return self._page(request, pulls)

@@ -1,4 +1,4 @@
-"""The lab's fixtures. Both `repo` and `fake_forge` have environ(), new_pr(), body(), set_body() and rename()."""
+"""The lab's fixtures. `repo` and `fake_forge` have the same methods for pull requests and branches."""
 
 import pytest
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import requests
 
+from tests.lab.git import Branches
 from tests.lab.support import free_port, upload_command
 
 OWNER = "author"
@@ -111,7 +112,7 @@ class Gitea:
         return Repo(self, self.api("POST", "/user/repos", **fields)["full_name"])
 
 
-class Repo:
+class Repo(Branches):
     def __init__(self, gitea, name):
         self.gitea = gitea
         self.name = name
@@ -129,14 +130,31 @@ class Repo:
             "GITHUB_TOKEN": self.gitea.token,
         }
 
+    @property
+    def remote(self):
+        return self.gitea.url.replace("://", f"://{OWNER}:{self.gitea.token}@") + f"/{self.name}.git"
+
     def commit(self, path, text, **fields):
         self.api("POST", f"/contents/{path}", content=base64.b64encode(text.encode()).decode(), branch="main", **fields)
 
-    def new_pr(self, body="", branch=None):
+    def new_pr(self, body="", branch=None, title="Add a greeting"):
         """The new pull request's JSON, with `number` and `html_url`."""
         branch = branch or self.gitea.unique("topic")
         self.commit(self.gitea.unique("file"), "text", new_branch=branch)
-        return self.api("POST", "/pulls", head=branch, base="main", title="Add a greeting", body=body)
+        return self.api("POST", "/pulls", head=branch, base="main", title=title, body=body)
+
+    def close_pr(self, number, merged=False):
+        """Close or merge it, and delete its branch."""
+        branch = self.api("GET", f"/pulls/{number}")["head"]["ref"]
+        if merged:
+            _wait_for(lambda: self.api("GET", f"/pulls/{number}")["mergeable"], "the check for conflicts")
+            self.api("POST", f"/pulls/{number}/merge", Do="merge")
+        else:
+            self.api("PATCH", f"/pulls/{number}", state="closed")
+        self.api("DELETE", f"/branches/{branch}")
+
+    def new_issue(self, title="Greet the user"):
+        return self.api("POST", "/issues", title=title)
 
     def new_fork_pr(self):
         """A pull request from the fork of a collaborator, whose runs need no approval."""
@@ -201,6 +219,8 @@ class Job:
             "GITHUB_TOKEN": self.context["token"],
             "GITHUB_RUN_ID": str(self.run_id),
             "GITHUB_RUN_NUMBER": str(self.run_number),
+            "GITHUB_WORKFLOW": self.context["workflow"],
+            "GITHUB_JOB": self.context["job"],
             "GITHUB_REF": self.context["ref"],
             "GITHUB_EVENT_NAME": self.context["event_name"],
             "ACTIONS_RUNTIME_TOKEN": self.context["gitea_runtime_token"],

@@ -4,7 +4,8 @@ import json
 import threading
 import time
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -14,9 +15,13 @@ class Request(NamedTuple):
     path: str
     query: dict
     headers: object
-    json: object
+    body: bytes
     server: str  # the address that it was sent to
     connection: int
+
+    @property
+    def json(self):
+        return json.loads(self.body or "null")
 
 
 class Reply(NamedTuple):
@@ -70,7 +75,9 @@ class RecordingServer:
 
     def __init__(self):
         self.requests = []
+        self.delay = 0  # seconds added to each request, half on the way in and half on the way out
         self._faults = []
+        self._lock = threading.RLock()
 
     def inject(self, fault, at=1, lasting=False):
         """Spoil the request numbered `at`, counting from 1, and with `lasting` all later ones."""
@@ -82,22 +89,37 @@ class RecordingServer:
         self._faults.clear()
 
     def handle(self, request):
-        self.requests.append(request)
-        for fault, at, lasting in self._faults:
-            if len(self.requests) == at or (lasting and len(self.requests) > at):
-                return fault(request, self.answer)
-        return self.answer(request)
+        time.sleep(self.delay / 2)
+        with self._lock:
+            self.requests.append(request)
+            number = len(self.requests)
+            faults = [fault for fault, at, lasting in self._faults if number == at or (lasting and number > at)]
+        reply = faults[0](request, self._answer_alone) if faults else self._answer_alone(request)
+        time.sleep(self.delay / 2)
+        return reply
+
+    def _answer_alone(self, request):
+        """Simultaneous requests take effect one after another."""
+        with self._lock:
+            return self.answer(request)
 
     @contextmanager
     def listening(self):
-        with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        with _Server(("127.0.0.1", 0), _Handler) as server:
             server.owner = self
-            server.url = f"http://127.0.0.1:{server.server_port}"
+            server.url = f"http://127.0.0.1:{server.server_address[1]}"
             threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
             try:
                 yield server.url
             finally:
                 server.shutdown()
+
+
+class _Server(ThreadingTCPServer):
+    """Not an HTTPServer, whose look-up of its own host name can stall for half a minute on macOS."""
+
+    daemon_threads = True
+    request_queue_size = 64
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -110,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         url = urlsplit(self.path)
-        sent = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        sent = self._read_body()
         origin = (self.server.url, self.client_address[1])
         request = Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, sent, *origin)
         reply = self.server.owner.handle(request)
@@ -127,6 +149,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_PATCH(self):
         self.do_GET()
+
+    def do_POST(self):
+        self.do_GET()
+
+    def _read_body(self):
+        if self.headers["Transfer-Encoding"] != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size)
+            self.rfile.readline()
+        self.rfile.readline()
+        return body
 
     def log_message(self, *arguments):
         pass

@@ -1,7 +1,7 @@
 import pytest
 
 from runcost_action.errors import ForgeError, SettingError
-from runcost_action.forge.runs import SourceRun, run_url
+from runcost_action.forge.workflow_runs import SourceRun, run_url
 from tests.forge.client import Client
 from tests.lab.fake_forge import RUN_ID, RUN_NUMBER
 
@@ -19,7 +19,7 @@ def test_this_run_needs_no_request(fake_forge):
 def test_this_runs_link_uses_the_number_that_the_forge_shows(fake_forge):
     client = Client(fake_forge.environ())
     expected = address(fake_forge, RUN_ID if fake_forge.is_github else RUN_NUMBER)
-    assert run_url(client.forge, client.config, client.run()) == expected
+    assert run_url(client.forge, client.run()) == expected
 
 
 @pytest.mark.parametrize("tail", ["", "/", "/jobs/0/attempt/1", "?pr=3"])

@@ -1,20 +1,20 @@
 import pytest
 
 from runcost_action.errors import ForgeError
-from runcost_action.forge.finding import branch_pull_request, event_pull_request
+from runcost_action.forge.pull_requests import branch_pull_request, event_pull_request, workflow_pull_request
 from tests.forge.client import Client, event, workflow_run
 from tests.lab.server import Reply
 
 
 def by_event(environ):
     client = Client(environ)
-    reference = event_pull_request(client.forge, client.config)
+    reference = event_pull_request(client.forge)
     return reference and reference.number
 
 
 def by_branch(environ, agent_branch=None, ref="refs/heads/main"):
     client = Client(environ, GITHUB_REF=ref)
-    reference = branch_pull_request(client.forge, client.config, agent_branch)
+    reference = branch_pull_request(client.forge, agent_branch) if agent_branch else workflow_pull_request(client.forge)
     return reference and reference.number
 
 
@@ -53,7 +53,7 @@ def test_forks_closed_pull_requests_and_the_default_branch_do_not_match(fake_for
 def test_a_fork_cannot_choose_the_branch(fake_forge, tmp_path):
     fake_forge.new_pr(branch="topic")
     theirs = fake_forge.new_pr(branch="topic", head_repository="contributor/Demo")
-    assert by_branch(fake_forge.environ() | workflow_run(tmp_path, theirs), "topic") is None
+    assert by_branch(fake_forge.environ() | workflow_run(tmp_path, theirs)) is None
 
 
 def test_under_workflow_run_the_branch_is_the_triggering_runs(fake_forge, tmp_path):
@@ -76,14 +76,14 @@ def test_on_gitea_a_fork_publishes_through_workflow_run(gitea, tmp_path):
     number = repo.new_fork_pr()["number"]
     agent = repo.take_job()
     with pytest.raises(ForgeError, match="from a fork"):
-        Client(agent.environ(tmp_path)).edit(number)
+        Client(agent.environ(tmp_path)).write(number, "[cost]")
     agent.finish()
 
     environ = repo.take_job().environ(tmp_path)
     client = Client(environ)
     assert by_event(environ) == number
     assert (client.run().id, client.run().from_fork) == (agent.run_id, True)
-    client.edit(number)
+    client.write(number, "[cost]")
     assert repo.body(number) == "[cost]"
 
 

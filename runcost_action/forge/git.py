@@ -1,0 +1,192 @@
+"""Read and add files on one ref of the forge's repository, with git, in a scratch folder."""
+
+import base64
+import io
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from textwrap import shorten
+from time import time
+
+from runcost_action.errors import ForgeError
+from runcost_action.forge.config import ForgeConfig
+from runcost_action.forge.failures import Purpose, remedy_for
+from runcost_action.forge.retry import DEADLINE_SECONDS, TransientError
+
+COMMAND_SECONDS = 120
+
+_FETCHED = "refs/fetched/tip"
+_COMMITTED = "refs/committed/tip"
+_AUTHOR = "run-cost <run-cost@users.noreply.invalid>"
+# git gets no other variable of ours. Among the rest, GIT_DIR would point it at the checkout and GIT_TRACE at a log.
+_INHERITED = ("SYSTEMROOT", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "GIT_SSL_CAINFO", "SSL_CERT_FILE")
+# The HTTP status that each of git's messages stands for.
+_STATUSES = {
+    r"error: 30\d": 301,
+    r"could not read Username|Authentication failed|error: 401": 401,
+    r"error: 403|permission denied for writing": 403,
+    r"repository '.*' not found": 404,
+}
+_PROTECTED = re.compile(r"protected|repository rule violations|hidden ref|funny ref", re.IGNORECASE)
+
+
+class Clone:
+    """The latest commit of one ref. It uses none of the user's git settings, hooks or stored credentials."""
+
+    def __init__(self, config: ForgeConfig, ref: str, folder: str) -> None:
+        self._config = config
+        self._ref = ref
+        self._folder = folder
+        self._credentials = base64.b64encode(f"x-access-token:{config.token}".encode()).decode()
+        self._read = Purpose(f"read {ref} of {config.repository}", "contents: read")
+        self._write = Purpose(f"push to {ref} of {config.repository}", "contents: write")
+        search_path = _search_path(config)
+        self._program = _find_git(search_path, config)
+        self._environ = self._environment(search_path)
+        self.tip: str | None = None  # None if the ref does not exist
+        self._git(self._read, "init", "--quiet", "--bare", "--template=")
+
+    def fetch(self) -> dict[str, str]:
+        """Bring the clone up to date, and give the id of each file by its path."""
+        try:
+            self._git(self._read, "fetch", "--no-tags", "--depth=1", self._config.git_url, f"+{self._ref}:{_FETCHED}")
+        except _NoSuchRefError:
+            self.tip = None
+            return {}
+        self.tip = self._git(self._read, "rev-parse", _FETCHED).decode().strip()
+        files = {}
+        listing = self._git(self._read, "ls-tree", "-r", "-z", self.tip).decode(errors="replace")
+        for line in listing.split("\0")[:-1]:
+            details, _, path = line.partition("\t")
+            _mode, kind, file_id = details.split()
+            if kind == "blob":
+                files[path] = file_id
+        return files
+
+    def contents(self, file_ids: list[str]) -> Iterator[bytes]:
+        if not file_ids:
+            return
+        output = io.BytesIO(
+            self._git(self._read, "cat-file", "--batch", "--buffer", stdin="\n".join(file_ids).encode())
+        )
+        for header in output:  # "<id> blob <size>", then that many bytes and a line end
+            yield output.read(int(header.split()[2]))
+            output.readline()
+
+    def push(self, files: Mapping[str, bytes], message: str) -> None:
+        """Commit these files on top of the fetched commit. The forge refuses the push if the ref has moved since."""
+        commit = f"reset {_COMMITTED}\ncommit {_COMMITTED}\ncommitter {_AUTHOR} {int(time())} +0000\n".encode()
+        commit += _counted(message.encode())
+        if self.tip:
+            commit += f"from {self.tip}\n".encode()
+        for path, content in files.items():
+            commit += f"M 100644 inline {path}\n".encode() + _counted(content)
+        # --force concerns the scratch folder only, where an earlier attempt may have left its commit.
+        self._git(self._write, "fast-import", "--quiet", "--force", stdin=commit)
+        self._git(self._write, "push", self._config.git_url, f"{_COMMITTED}:{self._ref}")
+
+    def _environment(self, search_path: list[str]) -> dict[str, str]:
+        settings = {
+            "http.followRedirects": "false",  # git would send the token on to the new address
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": str(DEADLINE_SECONDS),
+            "fetch.unpackLimit": "1",  # one pack, not a file for each record
+            "maintenance.auto": "false",
+        }
+        if self._config.token:
+            settings["http.extraHeader"] = f"Authorization: Basic {self._credentials}"
+        if bundle := self._config.environ.get("REQUESTS_CA_BUNDLE"):
+            settings["http.sslCAInfo"] = os.path.abspath(bundle)
+        environ = {name: value for name, value in self._config.environ.items() if name.upper() in _INHERITED}
+        environ |= {
+            "PATH": os.pathsep.join(search_path),
+            "HOME": self._folder,
+            "GIT_DIR": os.path.join(self._folder, "clone.git"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_ALL": "C",  # Its messages are read below.
+            # Settings given this way, unlike arguments and files, are hidden from other users.
+            "GIT_CONFIG_COUNT": str(len(settings)),
+        }
+        for index, (key, value) in enumerate(settings.items()):
+            environ[f"GIT_CONFIG_KEY_{index}"] = key
+            environ[f"GIT_CONFIG_VALUE_{index}"] = value
+        return environ
+
+    def _git(self, purpose: Purpose, *arguments: str, stdin: bytes = b"") -> bytes:
+        try:
+            done = subprocess.run(
+                [self._program, *arguments],
+                input=stdin,
+                capture_output=True,
+                cwd=self._folder,
+                env=self._environ,
+                timeout=COMMAND_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise ForgeError(f"Could not {purpose.action}: the server is too slow.", "Run this again later.") from None
+        except OSError as error:
+            raise ForgeError(f"Could not start {self._program}: {error.strerror}.", "Install git again.") from None
+        if done.returncode != 0:
+            raise self._failure(purpose, done.stderr.decode(errors="replace"))
+        return done.stdout
+
+    def _failure(self, purpose: Purpose, output: str) -> ForgeError:
+        output = self._config.without_tokens(output).replace(self._credentials, "***")
+        lines = [line for line in output.splitlines() if not line.startswith(("hint:", "To ", "error: failed to push"))]
+        said = shorten(" ".join(lines), 240, placeholder="...").rstrip(".")
+        cause = f"Could not {purpose.action}: {said or 'git failed'}."
+        if "couldn't find remote ref" in output:
+            return _NoSuchRefError(cause, "")
+        for pattern, status in _STATUSES.items():
+            if re.search(pattern, output, re.IGNORECASE):
+                return ForgeError(cause, remedy_for(status, purpose, self._config))
+        if "[remote rejected]" in output and _PROTECTED.search(output.replace(self._ref, "")):
+            return ForgeError(cause, "Let the token push to it, or set `ledger` to a name that is not protected.")
+        return TransientError(cause)
+
+
+class _NoSuchRefError(ForgeError):
+    pass
+
+
+@contextmanager
+def scratch_clone(config: ForgeConfig, ref: str) -> Iterator[Clone]:
+    try:
+        with TemporaryDirectory(prefix="run-cost-", ignore_cleanup_errors=True) as folder:
+            yield Clone(config, ref, folder)
+    except OSError as error:
+        raise ForgeError(
+            f"Could not make a folder for git: {error.strerror}.", "Check the disk's free space."
+        ) from None
+
+
+def _counted(content: bytes) -> bytes:
+    """A piece of data in the form that `git fast-import` reads."""
+    return b"data %d\n%s\n" % (len(content), content)
+
+
+def _search_path(config: ForgeConfig) -> list[str]:
+    """PATH, without the folders where a pull request or an agent could have put a program."""
+    folders = config.environ.get("PATH", os.defpath).split(os.pathsep)
+    return [folder for folder in folders if os.path.isabs(folder) and not _in_workspace(folder, config)]
+
+
+def _find_git(search_path: list[str], config: ForgeConfig) -> str:
+    for folder in search_path:
+        # Given a bare name, `which` on Windows would look in the working folder first.
+        program = shutil.which(os.path.join(folder, "git.exe" if os.name == "nt" else "git"))
+        if program and not _in_workspace(program, config):
+            return program
+    raise ForgeError("The ledger needs git, which was not found.", "Install git 2.31 or later, or unset `ledger`.")
+
+
+def _in_workspace(path: str, config: ForgeConfig) -> bool:
+    workspace = config.environ.get("GITHUB_WORKSPACE")
+    return workspace is not None and Path(path).resolve().is_relative_to(Path(workspace).resolve())

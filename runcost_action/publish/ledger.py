@@ -1,0 +1,255 @@
+"""The ledger: one JSON file for each run, on a branch of the repository that holds nothing else."""
+
+import hashlib
+import logging
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime, timezone
+from time import monotonic, sleep
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from runcost_action.errors import ForgeError, SettingError
+from runcost_action.forge.client import Forge
+from runcost_action.forge.config import ForgeConfig
+from runcost_action.forge.git import Clone, scratch_clone
+from runcost_action.forge.pull_requests import of_branch
+from runcost_action.forge.records import PullRequest
+from runcost_action.forge.retry import Retrier, TransientError
+from runcost_action.report import Origin, Run
+
+logger = logging.getLogger(__name__)
+
+VERSION = 2
+MAX_RECORD_BYTES = 4 * 2**20
+RACE_SECONDS = 90  # how long to keep trying while other jobs win
+
+_MARKER = ".run-cost-ledger"
+_FIRST_FILES = {
+    _MARKER: b"run-cost writes only to a branch that has this file.\n",
+    "README.md": b"""\
+# run-cost ledger
+
+[run-cost](https://github.com/patchmill/run-cost) keeps one file under `runs/` for each run of a coding agent.
+The files hold names and numbers, and no prompts. Pull requests' totals and `run-cost spend` are read from them.
+
+Do not merge this branch. To forget a run, delete its file.
+""",
+}
+_REF_PART = r"\w[\w+@-]*(?:\.[\w+@-]+)*(?<!\.lock)"
+_REF = re.compile(rf"refs/(?!tags/|pull/|for/){_REF_PART}(?:/{_REF_PART})+")
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    version: Literal[2]
+    recorded_at: Annotated[datetime, msgspec.Meta(tz=True)]
+    run: Run
+
+    @property
+    def origin(self) -> Origin:
+        return self.run.origin or Origin()
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Ledger:
+    """After `read` or `store`, even one whose push failed, `records` and `unread` tell what the ledger holds."""
+
+    def __init__(self, config: ForgeConfig, name: str) -> None:
+        self._config = config
+        self._name = name.strip()
+        self._ref = self._name if self._name.startswith("refs/") else f"refs/heads/{self._name}"
+        if not _REF.fullmatch(self._ref):
+            raise SettingError(
+                f"`ledger` cannot be {self._name!r}.",
+                "Give a branch's name, such as run-cost, or a full name, such as refs/run-cost/ledger.",
+            )
+        self._retry = Retrier()
+        self._file_ids: dict[str, str] = {}
+        self._files: dict[str, Record | str] = {}  # by path: the record, or why it cannot be read
+        self.exists = False
+
+    @property
+    def records(self) -> list[Record]:
+        records = [record for record in self._files.values() if isinstance(record, Record)]
+        return sorted(records, key=lambda record: record.recorded_at)
+
+    @property
+    def unread(self) -> list[str]:
+        """A sentence for each file that could not be read."""
+        return [
+            f"The record {path} in the ledger {self._name} is left out, because {problem}."
+            for path, problem in self._files.items()
+            if isinstance(problem, str)
+        ]
+
+    def read(self) -> None:
+        with scratch_clone(self._config, self._ref) as clone:
+            self._retry(lambda: self._fetch(clone))
+
+    def store(self, runs: Sequence[Run], *, from_fork: bool = False) -> None:
+        """Add the runs that are not stored yet. A fork's runs are stored only for a pull request."""
+        if from_fork and not all(run.origin and run.origin.pull_request for run in runs):
+            logger.info(
+                "A fork could have written these logs, and they have no pull request, so they are not recorded."
+            )
+            runs = []
+        with scratch_clone(self._config, self._ref) as clone:
+            give_up = monotonic() + RACE_SECONDS
+            self._retry(lambda: self._fetch_and_push(clone, runs, from_fork, give_up))
+
+    def runs_of(self, forge: Forge, pull: PullRequest) -> list[Run]:
+        """The runs with this pull request's number, its branch, or an issue that it closes."""
+        records, closes = self.records, pull.closes
+        branch = None if pull.from_fork else pull.branch
+        on_branch = [r for r in records if branch and r.origin.branch == branch and not r.origin.pull_request]
+        same_branch = [pull]
+        if branch and on_branch:
+            closed = of_branch(forge, branch, "closed", since=on_branch[0].recorded_at)
+            same_branch += [other for other in closed if other.number != pull.number]
+        joined = {id(record) for record in on_branch if _first_still_open(same_branch, record) is pull}
+        return [
+            record.run
+            for record in records
+            if record.origin.pull_request == pull.number or record.origin.issue in closes or id(record) in joined
+        ]
+
+    def _fetch_and_push(self, clone: Clone, runs: Sequence[Run], from_fork: bool, give_up: float) -> None:
+        """A push that fails while the branch moves has lost a race, and is tried again on top of the winner's."""
+        started = monotonic()
+        self._fetch(clone)
+        losses = 0
+        while changes := self._changes(runs, from_fork):
+            files = {path: _encode(record) for path, record in changes.items()}
+            try:
+                clone.push(files if self.exists else _FIRST_FILES | files, "Record the cost of a run [skip ci]")
+            except TransientError:
+                losses += 1
+                # The writers spread out over more turns with each loss. A turn is one fetch and push.
+                turn = min(monotonic() - started, 2.0)
+                sleep(random.uniform(0, turn * min(losses + 1, 6)))
+                parent, started = clone.tip, monotonic()
+                self._fetch(clone)
+                if clone.tip == parent:
+                    raise
+                if monotonic() > give_up:
+                    raise ForgeError(
+                        f"Other jobs kept the ledger {self._name} busy for {RACE_SECONDS} s.", "Run this again later."
+                    ) from None
+            else:
+                self._files |= changes
+                self.exists = True
+
+    def _fetch(self, clone: Clone) -> None:
+        file_ids = clone.fetch()
+        if clone.tip and _MARKER not in file_ids:
+            raise ForgeError(
+                f"{self._name} exists in {self._config.repository} and is not a ledger, so it was left alone.",
+                "Set `ledger` to a name that is not in use, such as run-cost-ledger.",
+            )
+        file_ids = {path: id for path, id in file_ids.items() if path.startswith("runs/") and path.endswith(".json")}
+        changed = [path for path, id in file_ids.items() if self._file_ids.get(path) != id]
+        fresh = dict(zip(changed, map(_decode, clone.contents([file_ids[path] for path in changed])), strict=True))
+        self._files = {path: fresh.get(path) or self._files[path] for path in file_ids}
+        self._file_ids = file_ids
+        self.exists = clone.tip is not None
+
+    def _changes(self, runs: Sequence[Run], from_fork: bool) -> dict[str, Record]:
+        now = datetime.now(timezone.utc).replace(microsecond=0)
+        changes = {}
+        for run in runs:
+            path, stored = self._place(run, from_fork)
+            if stored is None:
+                changes[path] = Record(version=2, recorded_at=now, run=run)
+            elif (updated := _republished(stored, run)) != stored:
+                changes[path] = updated
+        return changes
+
+    def _place(self, run: Run, from_fork: bool) -> tuple[str, Record | None]:
+        """The path for this run, and the record of it that is there already.
+
+        The name is a hash of what identifies the run, so publishing it again finds the same file. A file that is
+        another pull request's, or unreadable, is kept, and the run takes the next name. A fork could claim any
+        identity, so its files have names of their own.
+        """
+        pull_request = run.origin.pull_request if run.origin else None
+        figures = [run.started_at, run.prompt_tokens, run.output_tokens, run.costs]
+        name = hashlib.sha256(msgspec.json.encode([run.id, run.fingerprint or figures])).hexdigest()[:20]
+        stem = f"runs/{name[:2]}/{name}-pr{pull_request}" if from_fork else f"runs/{name[:2]}/{name}"
+        path, copies = f"{stem}.json", 1
+        while stored := self._files.get(path):
+            if isinstance(stored, Record) and (not pull_request or stored.origin.pull_request in (None, pull_request)):
+                return path, stored
+            copies += 1
+            path = f"{stem}-{copies}.json"
+        return path, None
+
+
+def owners(records: Sequence[Record], pulls: Iterable[PullRequest]) -> list[int | None]:
+    """For each record, the one pull request that its cost is put down to: its own, its branch's, or its issue's."""
+    by_branch: dict[str | None, list[PullRequest]] = defaultdict(list)
+    by_issue: dict[int | None, list[PullRequest]] = defaultdict(list)
+    for pull in pulls:
+        if not pull.from_fork:
+            by_branch[pull.branch].append(pull)
+            for issue in pull.closes:
+                by_issue[issue].append(pull)
+
+    def owner(record: Record) -> int | None:
+        if record.origin.pull_request:
+            return record.origin.pull_request
+        of_issue = by_issue[record.origin.issue]
+        pull = _first_still_open(by_branch[record.origin.branch], record) or _first_still_open(of_issue, record)
+        return pull.number if pull else max((pull.number for pull in of_issue), default=None)
+
+    return [owner(record) for record in records]
+
+
+def _first_still_open(pulls: list[PullRequest], record: Record) -> PullRequest | None:
+    """The first of the pull requests that had not been closed when the run was recorded.
+
+    Say the branch `fix` is used for #3, which is merged on Tuesday, and again for #9. A run recorded on that branch on
+    Monday is #3's, and one recorded on Wednesday is #9's.
+    """
+
+    def was_closed(pull: PullRequest) -> bool:
+        # Times are in whole seconds, so a pull request can be opened and closed in the second of the record.
+        opened_later = pull.created_at is not None and pull.created_at >= record.recorded_at
+        return pull.closed_at is not None and pull.closed_at <= record.recorded_at and not opened_later
+
+    return min((pull for pull in pulls if not was_closed(pull)), key=lambda pull: pull.number, default=None)
+
+
+def _republished(stored: Record, run: Run) -> Record:
+    """The record with the run's latest figures. Where and when it was first published stay as they were."""
+    known = {field: value for field, value in asdict(stored.origin).items() if value is not None}
+    origin = replace(run.origin, **known) if run.origin else stored.run.origin
+    return replace(stored, run=replace(run, origin=origin, title=run.title or stored.run.title))
+
+
+def _encode(record: Record) -> bytes:
+    content = msgspec.json.encode(record) + b"\n"
+    if len(content) > MAX_RECORD_BYTES:
+        raise ForgeError(
+            f"The run's record is over the ledger's limit of {MAX_RECORD_BYTES // 2**20} MiB.",
+            "Publish fewer sessions at a time.",
+        )
+    return content
+
+
+def _decode(content: bytes) -> Record | str:
+    content = content.removeprefix(b"\xef\xbb\xbf")
+    try:
+        return msgspec.json.decode(content, type=Record)
+    except (ValueError, RecursionError):
+        with suppress(ValueError, RecursionError):
+            if msgspec.json.decode(content, type=_Versioned).version > VERSION:
+                return "it needs a newer version of run-cost"
+        return "it is damaged"
