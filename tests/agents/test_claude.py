@@ -29,7 +29,6 @@ from tests.agents.samples import (
     by_stage,
     figures,
     summarize_in_pieces,
-    told,
     true_figures,
     true_stages,
     upload,
@@ -372,7 +371,8 @@ def test_unknown_lines_are_passed_over(tmp_path):
 
 
 def test_other_agents_records_are_not_claimed():
-    files = [path for path in FIXTURES.rglob("*.jsonl") if "claude" not in str(path.relative_to(FIXTURES))]
+    found = [path for folder in ("agents", "pi", "acp", "look-alikes") for path in (FIXTURES / folder).rglob("*.json*")]
+    files = [path for path in found if "claude" not in str(path.relative_to(FIXTURES))]
     lines = [text for path in files for text in path.read_bytes().splitlines() if text.endswith(b"}")]
     probes = []
     for text in lines:
@@ -402,32 +402,6 @@ def test_steps_of_a_session_with_a_subagent():
 )
 def test_outcomes(case, outcome):
     assert [step.outcome for step in summarize(SAMPLES / case).steps] == [outcome]
-
-
-@pytest.mark.parametrize("case", ["claude-both", "claude-old-both", "claude-action", "claude-killed-then-resumed"])
-def test_each_tool_call_is_told_once(case):
-    calls = [
-        sum(kind.startswith(("Bash", "Read", "Agent", "Task")) for kind, _ in step) for step in told(SAMPLES / case)
-    ]
-    assert calls == [step.tool_calls for step in summarize(SAMPLES / case).steps]
-
-
-def test_a_transcript_is_told_with_its_prompt():
-    main, subagent = told(SAMPLES / "claude-both")
-    assert main[:2] == [("prompt", "Review the change [[main]]"), ("reasoning", "Planning.")]
-    assert ("Bash ls", "complete") in main
-    assert (subagent[0], subagent[-1]) == (("prompt", "Survey the repo [[sub]]"), ("text", "Done."))
-
-
-def test_a_resume_and_a_fork_tell_only_their_own_turns():
-    prompts = [
-        [text for kind, text in step if kind == "prompt"] for step in told(SAMPLES / "claude-transcript-resume-fork")
-    ]
-    assert prompts == [["Plan it [[a]]"], ["Build it [[b]]"], ["Review it [[c]]"]]
-
-
-def test_json_output_tells_its_answer():
-    assert told(SAMPLES / "claude-json-1m") == [[("text", "Done.")]]
 
 
 @pytest.mark.parametrize("stage", ["build", "review"])

@@ -1,10 +1,5 @@
 """What Claude Code's logs cannot show, and what to upload instead."""
 
-from collections.abc import Container
-
-from runcost_action.agents.claude.facts import STARTED, Response
-from runcost_action.agents.claude.launches import Launch
-from runcost_action.agents.shared.caveats import KILLED
 from runcost_action.agents.shared.session import Caveat, gap
 
 _ADD_TRANSCRIPTS = "Upload `~/.claude/projects` as well."
@@ -47,39 +42,3 @@ MAY_BE_RESUMED = Caveat(
     "A Claude Code result totals more than its own turn. If it was resumed or forked, that includes earlier spending. "
     "Use `--output-format stream-json` to rule that out.",
 )
-
-
-def caveats_of(launch: Launch, *, is_unfinished: bool, logged_agents: Container[str]) -> list[Caveat]:
-    if launch.total:
-        applies = {
-            BEYOND_TOTAL: bool(launch.unpaid),
-            SUBAGENT_RUNNING: launch.subagent_running,
-            GUESSED: any(total.guessed for total in launch.totals),
-            MAIN_LOOP_ONLY: launch.main_loop_only,
-            MAY_BE_RESUMED: _has_unexplained_total(launch),
-        }
-    elif launch.is_output:
-        crashed = not launch.totals or launch.totals[-1].crashed
-        lacks_counts = has_placeholders(launch.unpaid) if launch.unpaid else crashed
-        applies = {NO_RESULT: lacks_counts, KILLED: bool(launch.unpaid) and not lacks_counts}
-    else:
-        spawned = (agent for part in launch.parts for agent in part.spawned)
-        compacted = any(part.compacted for part in launch.parts)
-        applies = {
-            PLACEHOLDERS: has_placeholders(launch.unpaid),
-            NOT_IN_TRANSCRIPT: compacted or any(agent not in logged_agents for agent in spawned),
-            KILLED: is_unfinished,
-        }
-    return [caveat for caveat, holds in applies.items() if holds]
-
-
-def _has_unexplained_total(launch: Launch) -> bool:
-    """Whether a count that may have carried over exceeds the launch's own turns, and no log shows why."""
-    if launch.base is not None or launch.has_state or launch.main_loop is None or not launch.counts_on:
-        return False
-    delegated = any(total.has_subagents for total in launch.totals) or any(r.agent for r in launch.responses)
-    return not delegated and not launch.main_loop.covers(launch.spent)
-
-
-def has_placeholders(responses: list[Response]) -> bool:
-    return any(response.progress == STARTED for response in responses)

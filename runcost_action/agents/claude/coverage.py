@@ -1,66 +1,196 @@
-"""Which of Claude Code's responses a recorded total covers, and which launch the others belong to."""
+"""Gives each of Claude Code's responses to one process, and decides whether a recorded total covers it."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from itertools import accumulate
 
-from runcost_action.agents.claude.facts import REMAINDER, Response, signature, sum_of, time_of, tokens_of
-from runcost_action.agents.claude.launches import Launch
-from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.claude.parts import Response, sum_of, time_of, tokens_of
+from runcost_action.agents.claude.processes import Process
+from runcost_action.agents.claude.running_totals import find_earlier_spending
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+
+# The responses that no process has taken yet, by key.
+_Free = dict[str, Response]
 
 
-def settle(launches: list[Launch]) -> None:
-    """Moves each response that no total covers from `responses` to some launch's `unpaid`."""
-    witnesses = _witnesses(launches)
-    for launch in launches:
-        unpaid = _take_unpaid(launch)
-        if not witnesses:
-            launch.unpaid += unpaid
-            continue
-        holder = launch
-        for response in sorted(unpaid, key=time_of):  # A subagent's responses follow the one that started it.
-            holder = holder if response.agent else witnesses.get(response.key, launch)
-            holder.unpaid.append(response)
-        if not launch.is_output:
-            shown_by = filter(None, (witnesses.get(response.key) for response in launch.responses))
-            if output := next((witness for witness in shown_by if witness.is_output), None):
-                launch.log, launch.outcome = output.log, output.outcome or "cancelled"
+def hand_out(processes: list[Process]) -> None:
+    """Fills in `covered`, `uncovered` and `inherited`. Of two processes that show a response, the first has it."""
+    recorded = [process for process in processes if process.total]
+    # Output comes first, since it decides the stage.
+    unrecorded = sorted((process for process in processes if not process.total), key=lambda p: not p.is_output)
+    free = _merge_copies(processes)
+    for process in recorded:
+        process.covered = _take(free, [response for response in process.shown if not response.origin])
+    find_earlier_spending(recorded)
+    _take_earlier_history(recorded, free)
+    shown_by = _first_to_show(unrecorded)
+    for key, process in shown_by.items():
+        if key in free:
+            process.uncovered.append(free.pop(key))
+    _join_subagents(processes, free)
+    for process in processes:
+        if process.origin:
+            process.inherited = _take(free, process.shown)
+    _pool(recorded, unrecorded)
+    for process in recorded:
+        _set_apart_uncovered(process, shown_by)
+        _follow_output(process, shown_by)
 
 
-def _witnesses(launches: list[Launch]) -> dict[str, Launch]:
-    """By response, the first log without a total that shows it. Output comes first, since it decides the stage."""
-    contested = {launch.session for launch in launches if launch.total or launch.is_output}
-    witnesses: dict[str, Launch] = {}
-    for launch in sorted(launches, key=lambda launch: not launch.is_output):
-        if not launch.total and launch.session in contested:
-            for response in launch.shown:
-                if not (response.agent or response.origin):
-                    witnesses.setdefault(response.key, launch)
-    return witnesses
+def _take(free: _Free, copies: list[Response]) -> list[Response]:
+    return [free.pop(copy.key) for copy in copies if copy.key in free]
 
 
-def _take_unpaid(launch: Launch) -> list[Response]:
-    responses = launch.responses
-    if not launch.total:
-        launch.responses = []
-        return responses
-    excess = tokens_of(responses) - sum((sum_of(other.share) for other in (launch, *launch.pooled)), Counts())
+def _merge_copies(processes: list[Process]) -> _Free:
+    """Each response at its fullest. It keeps the place of its first copy, so transcripts go first."""
+    merged: _Free = {}
+    reused_ids = set()
+    later_copies = []
+    for process in sorted(processes, key=lambda p: (p.is_output and not p.has_cost_state, p.is_subagent_log)):
+        for copy in process.shown:
+            first = merged.setdefault(copy.key, copy)
+            if first is not copy:
+                later_copies.append((first, copy))
+                if copy.reuses_id or (first.ending and copy.ending and 0 < first.prompt != copy.prompt > 0):
+                    reused_ids.add(copy.key)
+    if reused_ids:
+        _tell_apart(processes, reused_ids)
+        return _merge_copies(processes)
+    for first, copy in later_copies:
+        first.merge(copy)
+        if first.subagent and first.subagent == copy.subagent and not copy.from_output:
+            # A subagent's own log says more than its parent's progress records.
+            first.source, first.offset = copy.source, copy.offset
+    return merged
+
+
+def _tell_apart(processes: list[Process], reused_ids: set[str]) -> None:
+    """Keys a gateway's responses by session and prompt size. A fork's copy is known by its time."""
+    first_session: dict[tuple[str, int, int | None], str] = {}
+    for process in processes:
+        for response in process.shown:
+            if response.key in reused_ids:
+                session = first_session.setdefault((response.key, response.prompt, response.at), response.session)
+                response.key, response.reuses_id = f"{response.key} {session} {response.prompt}", False
+
+
+def _take_earlier_history(recorded: list[Process], free: _Free) -> None:
+    """A total also covers earlier responses that no other total does, if it has room for them all.
+
+    They are the history that a fork copied, or the first part of a log that was split into two files.
+    """
+    by_session: dict[str, list[Response]] = defaultdict(list)
+    for response in free.values() if recorded else ():
+        if not response.subagent:
+            by_session[response.session].append(response)
+    for process in recorded:
+        earlier = [copy for copy in process.shown if copy.origin]
+        if process.position == 0 and process.init is None and not process.is_bare:
+            earlier += [r for r in by_session[process.session] if not process.ended or time_of(r) <= process.ended]
+        earlier = list({r.key: free[r.key] for r in earlier if r.key in free}.values())
+        if earlier and sum_of(process.share).covers(tokens_of(earlier + process.covered)):
+            process.covered = _take(free, earlier) + process.covered
+
+
+def _first_to_show(unrecorded: list[Process]) -> dict[str, Process]:
+    """For each response of a main conversation, the first process without a total that shows it."""
+    shown_by: dict[str, Process] = {}
+    for process in unrecorded:
+        owner = process
+        for response in process.shown:
+            if not response.subagent and not response.origin:
+                first = shown_by.setdefault(response.key, owner)
+                # While Claude Code runs, its transcript may be a response ahead of its output.
+                owner = first if first.is_output and not process.is_output and response.ending != "answer" else process
+    return shown_by
+
+
+def _join_subagents(processes: list[Process], free: _Free) -> None:
+    """A subagent's response belongs to the process that had spoken last in its session when it was made."""
+    loose: dict[str, list[tuple[Process, Response]]] = defaultdict(list)
+    for process in processes:
+        for response in _take(free, [copy for copy in process.shown if copy.subagent and not copy.origin]):
+            loose[response.session].append((process, response))
+    moments: dict[str, list[tuple[int, Process]]] = {session: [] for session in loose}
+    for process in processes if loose else ():
+        spoken = [response for response in process.covered + process.uncovered if not response.subagent]
+        for response in spoken:
+            if response.session in moments:
+                moments[response.session].append((time_of(response), process))
+        if process.total and not spoken and process.session in moments:
+            moments[process.session].append((0, process))
+    for session, responses in loose.items():
+        timeline = sorted(moments[session], key=_time)
+        for parent, response in responses:
+            if timeline:
+                spoken_before = bisect_right(timeline, response.at, key=_time) if response.at else len(timeline)
+                _, parent = timeline[max(spoken_before - 1, 0)]
+            (parent.covered if parent.total else parent.uncovered).append(response)
+
+
+def _time(moment: tuple[int, Process]) -> int:
+    return moment[0]
+
+
+def _pool(recorded: list[Process], unrecorded: list[Process]) -> None:
+    """`json` output names no response, so without a `cost-state` a session's results cover its transcript together."""
+    bare: dict[str, list[Process]] = defaultdict(list)
+    for process in recorded:
+        if process.is_bare:
+            bare[process.session].append(process)
+    for process in unrecorded:
+        if process.uncovered and process.session in bare:
+            first = bare[process.session][0]
+            first.pooled = first.pooled or bare[process.session][1:]
+            first.covered += process.uncovered
+            process.uncovered = []
+
+
+def _set_apart_uncovered(process: Process, shown_by: dict[str, Process]) -> None:
+    """A resume after a kill records only its own cost, although its transcript holds the killed attempt too."""
+    recorded = sum((sum_of(other.share) for other in (process, *process.pooled)), Counts())
+    excess = tokens_of(process.covered) - recorded
     if not excess:
-        return []
-    if launch.main_loop_only:  # The cost covers everything, so only tokens are to be added.
-        launch.total = {model: counts + excess for model, counts in launch.total.items()}
-        return []
-    responses.sort(key=time_of)
-    unpaid = _left_out(excess, responses)
-    keys = {response.key for response in unpaid}
-    launch.responses = [response for response in responses if response.key not in keys]
-    return unpaid
+        return
+    if process.main_loop_only:  # The cost covers everything, so only tokens are to be added.
+        process.total = {model: counts + excess for model, counts in process.total.items()}
+        return
+    process.covered.sort(key=time_of)
+    left_out = _left_out(excess, process.covered)
+    keys = {response.key for response in left_out}
+    process.covered = [response for response in process.covered if response.key not in keys]
+    owner = process
+    for response in sorted(left_out, key=time_of):
+        if not response.subagent:  # A subagent's responses follow the one that started it.
+            owner = shown_by.get(response.key, process)
+        owner.uncovered.append(response)
 
 
 def _left_out(excess: Counts, responses: list[Response]) -> list[Response]:
-    """The first responses, as after a kill, or the last. If neither adds up, one stand-in for the difference."""
+    """The first responses, as after a kill, or the last. If neither adds up, one sum for the difference."""
     for ordered in (responses, responses[::-1]):
         for count, prompt in enumerate(accumulate(response.prompt for response in ordered), 1):
             if prompt and prompt == excess.prompt:
                 return ordered[:count]
     first = responses[0]
-    model = first.model if all(response.model == first.model for response in responses) else None
-    return [Response(*signature(excess), key=f"{first.key} rest", model=model, at=first.at, role=REMAINDER)]
+    difference = Response(
+        key=f"{first.key} rest",
+        model=first.model if all(response.model == first.model for response in responses) else None,
+        input=excess.input,
+        cache_read=excess.cache_read,
+        cache_write=excess.cache_write,
+        output=excess.output,
+        pricing=SEVERAL_RESPONSES,
+        at=first.at,
+        kind="sum",
+    )
+    return [difference]
+
+
+def _follow_output(process: Process, shown_by: dict[str, Process]) -> None:
+    """After SIGTERM only the transcript has a total. The output without one still decides the stage."""
+    if process.is_output:
+        return
+    showing = (shown_by.get(response.key) for response in process.covered)
+    if output := next((other for other in showing if other and other.is_output), None):
+        process.log, process.outcome = output.log, output.outcome or "cancelled"

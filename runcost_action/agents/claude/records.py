@@ -36,6 +36,8 @@ class ApiUsage(Struct, gc=False):
 class _Block(Struct, gc=False):
     type: str | None = None
     id: str | None = None
+    tool_use_id: str | None = None
+    text: Raw = Raw()  # Left undecoded, since only the start of a prompt is ever looked at.
 
 
 class Message(Struct, gc=False):
@@ -61,6 +63,18 @@ class _ToolResult(Struct, rename="camel", gc=False):
     agent_id: Any = None
 
 
+class _NestedEntry(Struct, gc=False):
+    type: str | None = None
+    message: Message | None = None
+
+
+class _Progress(Struct, rename="camel", gc=False):
+    """Versions 2.1.12 to 2.1.81 repeat a subagent's lines in its parent's transcript."""
+
+    agent_id: str | None = None
+    message: _NestedEntry | str | None = None
+
+
 class Entry(Struct, rename="camel", gc=False):
     """A line of a transcript."""
 
@@ -70,7 +84,12 @@ class Entry(Struct, rename="camel", gc=False):
     type: str | None = None
     timestamp: str | None = None
     session_id: str | None = None
+    cwd: str | None = None
     subtype: str | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    data: _Progress | None = None
+    parent_tool_use_id: str | None = field(default=None, name="parentToolUseID")
     request_session_id: str | None = None
     attribution_agent: str | None = None
     tool_use_result: _ToolResult | list[Raw] | str | None = None
@@ -111,6 +130,7 @@ class Event(Struct, gc=False):
     session_id: str | None = None
     uuid: str | None = None
     timestamp: str | None = None
+    cwd: str | None = None
     api_message_id: str | None = None
     subagent_type: str | None = None
     model: str | None = None
@@ -127,21 +147,33 @@ class Event(Struct, gc=False):
 
 
 def is_output(record: Probe) -> bool:
-    kind = record.get("type")
-    if kind == "result":
-        return "total_cost_usd" in record or "modelUsage" in record or ("num_turns" in record and "subtype" in record)
-    if kind == "system":
-        is_init = "session_id" in record and record.get("subtype") == "init"
-        return is_init and ("claude_code_version" in record or "tools" in record)
-    return kind == "assistant" and not is_transcript(record) and "usage" in record.inner("message")
+    """Qwen Code, Droid, Cursor and Amp print records of the same types, so each type needs a sign of its own."""
+    match record.get("type"):
+        case "result":
+            return any(key in record for key in ("total_cost_usd", "modelUsage", "cost_usd"))
+        case "system":
+            is_init = record.get("subtype") == "init"
+            return is_init and ("claude_code_version" in record or ("tools" in record and "apiKeySource" in record))
+        case "assistant":
+            message = record.inner("message")
+            is_qwen = "uuid" in record and record.get("uuid") == message.get("id")
+            is_amp = str(record.get("session_id")).startswith("T-")
+            return "usage" in message and not (is_qwen or is_amp or is_transcript(record))
+    return False
 
 
 def is_transcript(record: Probe) -> bool:
     if "sessionId" not in record and ("session_id" in record or not any(key in record for key in _TRANSCRIPT_KEYS)):
         return False
     kind, message = record.get("type"), record.inner("message")
-    return kind in _TRANSCRIPT_NOTES or (kind in ("user", "assistant") and ("content" in message or "usage" in message))
+    if kind in ("user", "assistant"):
+        return "content" in message or "usage" in message
+    return kind in _TRANSCRIPT_NOTES or _is_subagent_progress(record)
 
 
 def may_hold_usage(record: Probe) -> bool:
-    return record.get("type") in ("assistant", "result", "cost-state", "stream_event")
+    return record.get("type") in ("assistant", "result", "cost-state", "stream_event") or _is_subagent_progress(record)
+
+
+def _is_subagent_progress(record: Probe) -> bool:
+    return "usage" in record.inner("data").inner("message").inner("message")

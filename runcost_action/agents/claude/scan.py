@@ -1,26 +1,16 @@
 """From Claude Code's records to parts: the pass over the bytes."""
 
 import re
+from functools import lru_cache
 from math import fsum
 from typing import Any
 
 from msgspec.structs import replace
 
-from runcost_action.agents.claude.facts import (
-    ADVICE,
-    CALLED_TOOLS,
-    ENDED_TURN,
-    STARTED,
-    TURN,
-    ByModel,
-    Init,
-    Part,
-    Response,
-    Total,
-)
+from runcost_action.agents.claude.parts import ByModel, Ending, Init, Part, Response, Subagent, Total
 from runcost_action.agents.claude.records import ApiUsage, Entry, Event, Message, ModelUsage
-from runcost_action.agents.shared.counts import Counts
-from runcost_action.agents.shared.session import epoch_ms
+from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
+from runcost_action.agents.shared.session import Pricing, epoch_ms
 from runcost_action.files.records import Records
 from runcost_action.report import Outcome
 
@@ -28,152 +18,213 @@ SIDECHAIN = "sidechain"  # Stands for the subagent's id in transcripts that have
 
 _CARRIES_OVER_SINCE = (2, 1, 277)
 _ROUNDING_USD = 1e-6
-_PROGRESS = {None: STARTED, "tool_use": CALLED_TOOLS, "pause_turn": CALLED_TOOLS}
+_ENDINGS: dict[str | None, Ending | None] = {None: None, "tool_use": "tool call", "pause_turn": "tool call"}
+# Claude Code writes these as the user's messages, and sends no request for them.
+_NOT_PROMPTS = ("<command-", "<local-command-", "<bash-", "[Request interrupted")
 
 
-class _Parts:
-    """Collects a run of records, with one entry for all the lines of a response."""
+class _Collector:
+    """Gathers records into parts, with one response for all the lines that repeat it."""
 
     def __init__(self, records: Records[Any]) -> None:
         self._records = records
         self._done: list[Part] = []
-        self._responses: dict[str, Response] = {}
-        self._latest: Message | None = None
+        self._by_id: dict[str, Response] = {}
         self.part = Part()
         self.first_time: str | None = None
         self.last_time: str | None = None
+        self.previous: Message | None = None  # The last assistant line's, until a user line follows it.
+        self.last_speaker: Entry | None = None
 
     def close(self, total: Total | None = None) -> None:
         part = self.part
-        part.responses, part.total = list(self._responses.values()), total
-        part.started, part.ended = epoch_ms(self.first_time), epoch_ms(self.last_time)
+        part.total, part.started, part.ended = total, epoch_ms(self.first_time), epoch_ms(self.last_time)
+        part.awaits_answer = None if self.last_speaker is None else _is_prompt(self.last_speaker)
         self._done.append(part)
-        self.part, self._responses = Part(part.session), {}
-        self._latest = self.first_time = self.last_time = None
+        self.part, self._by_id = Part(part.session, project=part.project), {}
+        self.previous = self.last_speaker = self.first_time = self.last_time = None
 
     def enter(self, session: str) -> None:
         if self.part.session:
             self.close()
-        self.part.session = session
-
-    def name(self, agent: str, kind: str | None) -> None:
-        self.part.agents[agent] = kind or self.part.agents.get(agent, "")
+        self.part.session, self.part.project = session, None
 
     def finish(self) -> list[Part]:
         self.close()
         return self._done
 
-    def add(
-        self, message: Message | None, time: str | None, agent: str | None, origin: str | None, cost: float | None
-    ) -> None:
-        if message is None or not message.id:
-            return self._records.damaged("an assistant record has no message id")
-        if message.model == "<synthetic>":
-            return None
-        key, usage, content, latest = message.id, message.usage, message.content, self._latest
-        tools = tuple([b.id for b in content if b.type == "tool_use" and b.id]) if type(content) is list else ()
-        if latest and key == latest.id and usage == latest.usage and message.stop_reason == latest.stop_reason:
-            known = self._responses[key]
-            if tools:
-                self._responses[key] = replace(known, tools=tuple(dict.fromkeys(known.tools + tools)))
-        elif usage is None or usage.input_tokens is None or usage.output_tokens is None:
-            self._records.damaged("a token count is missing or null")
-        else:
-            self._latest = message
-            progress = _PROGRESS.get(message.stop_reason, ENDED_TURN)
-            self.keep(key, message.model, usage, epoch_ms(time), progress, tools, agent, origin, cost)
-        return None
+    def subagent(self, subagent_id: str) -> Subagent:
+        return self.part.subagents.get(subagent_id) or self.part.subagents.setdefault(subagent_id, Subagent())
 
-    def keep(
+    def add(
         self,
-        key: str,
-        model: str | None,
-        usage: ApiUsage,
-        at: int | None,
-        progress: int,
-        tools: tuple[str, ...] = (),
-        agent: str | None = None,
+        message: Message | None,
+        time: str | None,
+        subagent: str | None,
         origin: str | None = None,
         cost: float | None = None,
     ) -> None:
-        details, writes = usage.output_tokens_details, usage.cache_creation
-        response = Response(
+        if message is None or not message.id:
+            self._records.damaged("an assistant record has no message id")
+            return
+        if message.model == "<synthetic>":
+            return
+        key, usage, content, previous = message.id, message.usage, message.content, self.previous
+        if usage is None or usage.input_tokens is None or usage.output_tokens is None:
+            self._records.damaged("a token count is missing or null")
+            return
+        tools = tuple([b.id for b in content if b.type == "tool_use" and b.id]) if type(content) is list else ()
+        if previous and previous.id == key and previous.usage == usage and previous.stop_reason == message.stop_reason:
+            if tools:  # Half of all lines only add a content block to the line before.
+                known = self._by_id[key]
+                known.tools = tuple(dict.fromkeys(known.tools + tools))
+            return
+        response = self._response(key, message.model, usage, epoch_ms(time), message.stop_reason)
+        response.tools, response.subagent, response.origin, response.cost = tools, subagent, origin, cost
+        self._keep(response, usage)
+        if response.prompt:  # Some gateways write zeros until a response's last line.
+            self.previous = message
+
+    def complete(self, key: str, usage: ApiUsage, stop_reason: str | None, subagent: str | None) -> None:
+        """Output with `--include-partial-messages` gives a response's final counts in a record of their own."""
+        response = self._response(key, None, usage, None, stop_reason or "end_turn")
+        response.subagent = subagent
+        self._keep(response, usage)
+
+    def _response(self, key: str, model: str | None, usage: ApiUsage, at: int | None, stop: str | None) -> Response:
+        details, writes, pricing = usage.output_tokens_details, usage.cache_creation, ONE_RESPONSE
+        long_writes = (writes and writes.ephemeral_1h_input_tokens) or 0
+        if long_writes or usage.speed == "fast":
+            pricing = Pricing(cache_write_1h=long_writes, service_tier="fast" if usage.speed == "fast" else None)
+        return Response(
+            key,
+            _model(model) or None,
             usage.input_tokens or 0,
             usage.cache_read_input_tokens or 0,
             usage.cache_creation_input_tokens or 0,
             usage.output_tokens or 0,
-            cost,
-            details.thinking_tokens if details else None,
-            key,
-            _model(model) or None,
-            at,
-            progress,
-            tools,
-            agent,
-            origin,
-            (writes and writes.ephemeral_1h_input_tokens) or 0,
-            usage.speed == "fast",
-            ADVICE if usage.type == "advisor_message" else TURN,
+            reasoning=details.thinking_tokens if details else None,
+            pricing=pricing,
+            at=at,
+            offset=self._records.offset,
+            ending=_ENDINGS.get(stop, "answer"),
         )
-        known = self._responses.get(key)
-        self._responses[key] = response if known is None else known.merged(response)
+
+    def _keep(self, response: Response, usage: ApiUsage) -> None:
+        known = self._by_id.get(response.key)
+        if known is not None and self.previous is None:
+            # Some gateways give every response one id. Another prompt size after a user line is another response.
+            response.reuses_id = 0 < known.prompt != response.prompt > 0
+        if known is None or response.reuses_id:
+            self._by_id[response.key] = response
+            self.part.responses.append(response)
+        else:
+            known.merge(response)
         for index, step in enumerate(usage.iterations or ()):
             if step.type == "advisor_message":
-                self.keep(f"{key} advisor {index}", step.model, step, at, ENDED_TURN, (), agent, origin)
+                advice = self._response(f"{response.key} advisor {index}", step.model, step, response.at, "end_turn")
+                advice.kind, advice.subagent, advice.origin = "side", response.subagent, response.origin
+                self._keep(advice, step)
 
 
 def scan_transcript(records: Records[Entry]) -> list[Part]:
-    parts = _Parts(records)
+    parts = _Collector(records)
     for entry in records:
         if entry.session_id != parts.part.session and entry.session_id:
             parts.enter(entry.session_id)
         if time := entry.timestamp:
             parts.last_time = time
-            parts.first_time = parts.first_time or time
+            if not parts.part.project or not parts.first_time:
+                parts.first_time, parts.part.project = parts.first_time or time, parts.part.project or entry.cwd
         kind = entry.type
         if kind == "assistant":
-            agent = (entry.agent_id or SIDECHAIN) if entry.is_sidechain else None
-            origin = entry.request_session_id if entry.request_session_id != entry.session_id else None
-            parts.add(entry.message, time, agent, origin, entry.cost)
-            if origin:
-                parts.part.origin, parts.first_time = origin, None
-            if agent:
-                parts.name(agent, entry.attribution_agent)
+            _add_assistant_line(parts, entry)
         elif kind == "user":
-            if entry.tool_use_result and type(spawned := getattr(entry.tool_use_result, "agent_id", None)) is str:
-                parts.part.spawned.append(spawned)
+            parts.previous = None
+            if not entry.is_sidechain and not entry.is_meta:
+                parts.last_speaker = entry
+            if type(finished := getattr(entry.tool_use_result, "agent_id", None)) is str:
+                parts.subagent(finished).started_by = _answered_call(entry)
+        elif kind == "progress":
+            if entry.data and entry.data.agent_id:
+                _add_progress(parts, entry, entry.data.agent_id)
         elif kind == "cost-state":
             models = _priced(records, _by_model(entry.model_usage or {}), entry.total_cost)
             if models is not None:
-                parts.close(Total(models, entry.has_unknown_model_cost, entry.start_time))
+                parts.close(Total(models, guessed=entry.has_unknown_model_cost, began=entry.start_time))
         elif entry.subtype == "compact_boundary":
-            parts.part.compacted = True
+            parts.part.compactions.append(epoch_ms(time))
     return parts.finish()
 
 
+def _add_assistant_line(parts: _Collector, entry: Entry) -> None:
+    subagent_id = None
+    if entry.is_sidechain:
+        subagent_id = entry.agent_id or SIDECHAIN
+        subagent = parts.subagent(subagent_id)
+        subagent.type, subagent.has_log = entry.attribution_agent or subagent.type, True
+    else:
+        parts.last_speaker = entry
+    origin = entry.request_session_id if entry.request_session_id != entry.session_id else None
+    parts.add(entry.message, entry.timestamp, subagent_id, origin, entry.cost)
+    if origin:
+        parts.part.origin, parts.first_time, parts.part.compactions = origin, None, []
+
+
+def _add_progress(parts: _Collector, entry: Entry, subagent_id: str) -> None:
+    parts.subagent(subagent_id).started_by = entry.parent_tool_use_id
+    line = entry.data.message if entry.data else None
+    if line is None or isinstance(line, str):
+        return
+    if line.type == "user":
+        parts.previous = None
+    elif line.message and line.message.usage:
+        parts.add(line.message, entry.timestamp, subagent_id)
+
+
+def _answered_call(entry: Entry) -> str | None:
+    content = entry.message and entry.message.content
+    return content[0].tool_use_id if content and isinstance(content, list) else None
+
+
+def _is_prompt(entry: Entry) -> bool:
+    """Whether the model is to answer this line: a prompt or a tool's result, but not a local command."""
+    content = entry.message and entry.message.content
+    if entry.type != "user" or entry.is_compact_summary or not content:
+        return False
+    text = content if isinstance(content, str) else bytes(content[-1].text)[1:40].decode(errors="replace")
+    return not text.startswith(_NOT_PROMPTS)
+
+
 def scan_output(records: Records[Event]) -> list[Part]:
-    parts = _Parts(records)
+    parts = _Collector(records)
     for event in records:
         if event.session_id != parts.part.session and event.session_id:
             parts.enter(event.session_id)
         if time := event.timestamp:
             parts.last_time = time
             parts.first_time = parts.first_time or time
-        agent, piece = event.parent_tool_use_id, event.event
+        call, partial = event.parent_tool_use_id, event.event  # Output knows a subagent by the call that started it.
         if event.type == "assistant":
-            parts.add(event.message, time, agent, None, None)
-            if agent:
-                parts.name(agent, event.subagent_type)
-        elif piece and piece.type == "message_start":
-            parts.add(piece.message, time, agent, None, None)
-        elif piece and piece.type == "message_delta" and piece.usage and event.api_message_id:
-            progress = _PROGRESS.get(piece.delta.stop_reason if piece.delta else None, ENDED_TURN)
-            parts.keep(event.api_message_id, None, piece.usage, None, progress, (), agent)
+            parts.add(event.message, time, call)
+            if call:
+                subagent = parts.subagent(call)
+                subagent.type, subagent.started_by, subagent.has_log = event.subagent_type or subagent.type, call, True
+        elif event.type == "user":
+            parts.previous = None
+        elif partial and partial.type == "message_start":
+            parts.add(partial.message, time, call)
+        elif partial and partial.type == "message_delta" and partial.usage and event.api_message_id:
+            stop_reason = partial.delta.stop_reason if partial.delta else None
+            parts.complete(event.api_message_id, partial.usage, stop_reason, call)
         elif event.type == "result" and (total := _result(records, event)):
             parts.close(total)
         elif event.subtype == "init":
             parts.close()
             parts.part.init = Init(_model(event.model) or None, _carries_over(event.claude_code_version))
+            parts.part.project = event.cwd
+        elif event.subtype == "compact_boundary":
+            parts.part.compactions.append(epoch_ms(parts.last_time))
     return parts.finish()
 
 
@@ -181,8 +232,12 @@ def _result(records: Records[Event], event: Event) -> Total | None:
     by_model, usage, added = event.model_usage or {}, event.usage, event.model_usage_since_last_result
     main_loop = None
     if usage and usage.input_tokens is not None and usage.output_tokens is not None:
-        cached = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
-        main_loop = Counts(usage.input_tokens, *cached, usage.output_tokens)
+        main_loop = Counts(
+            input=usage.input_tokens,
+            cache_read=usage.cache_read_input_tokens or 0,
+            cache_write=usage.cache_creation_input_tokens or 0,
+            output=usage.output_tokens,
+        )
     elif usage and not by_model:
         records.damaged("a token count is missing or null")
     cost = event.total_cost_usd
@@ -201,7 +256,6 @@ def _result(records: Records[Event], event: Event) -> Total | None:
         windows={_model(name): spent.context_window for name, spent in by_model.items() if spent.context_window},
         outcome=_outcome(event),
         duration_ms=None if event.duration_ms is None else max(round(event.duration_ms), 0),
-        has_subagents=event.subagent_stats is not None and event.subagent_stats.spawned > 0,
         subagent_running=event.subagent_stats is not None and event.subagent_stats.running > 0,
         crashed=event.subtype == "error_during_execution",
     )
@@ -222,13 +276,21 @@ def _priced(records: Records[Any], models: ByModel, total_cost: float | None) ->
 def _by_model(usage: dict[str, ModelUsage]) -> ByModel:
     models: ByModel = {}
     for name, spent in usage.items():
-        cached = spent.cache_read_input_tokens, spent.cache_creation_input_tokens
-        if counts := Counts(spent.input_tokens, *cached, spent.output_tokens, spent.cost, spent.thinking_tokens):
+        counts = Counts(
+            input=spent.input_tokens,
+            cache_read=spent.cache_read_input_tokens,
+            cache_write=spent.cache_creation_input_tokens,
+            output=spent.output_tokens,
+            cost=spent.cost,
+            reasoning=spent.thinking_tokens,
+        )
+        if counts:
             model = _model(name)
             models[model] = models[model] + counts if model in models else counts
     return models
 
 
+@lru_cache(maxsize=256)
 def _model(name: str | None) -> str:
     """Without the suffix that selects a context window, as in `claude-sonnet-4-6[1m]`."""
     name = (name or "").strip()
