@@ -74,6 +74,7 @@ class Records(Generic[Record]):
         self.opening = opening  # The record that the file was recognised by, whichever lines these are.
         self.offset = start
         self.flaws = Flaws()
+        self.medium = dialect.medium  # A scan may change it, once the records show how the log was written.
         self._texts, self._end, self._dialect = texts, end, dialect
         self._decode: Callable[[Any], Record] = decoder(dialect.record)
 
@@ -117,7 +118,7 @@ class Records(Generic[Record]):
             return self._decode(repair(bytes(probe.text)))
 
     def _judge_malformed(self, text: bytes) -> None:
-        medium = self._dialect.medium
+        medium = self.medium
         if medium is Medium.PROGRESS or is_blank(text):
             return
         if medium is Medium.STRICT:
