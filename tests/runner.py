@@ -7,9 +7,11 @@ import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from runcost_action.app import action
 from runcost_action.app.result import Result
+from runcost_action.publish import editing
 from tests.logs import TWO_RUNS
 
 
@@ -33,7 +35,7 @@ class Step(NamedTuple):
 
 
 def run_action(folder, environ, **inputs):
-    """`environ` is a lab forge's. Its token becomes the `token` input."""
+    """`environ` is a lab forge's. Its token becomes the `token` input. No other job is waited for."""
     scratch = Path(tempfile.mkdtemp(dir=folder))
     files = {name: scratch / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
     for file in files.values():
@@ -41,7 +43,7 @@ def run_action(folder, environ, **inputs):
     environ = {"RUNNER_TEMP": scratch, **files, **environ}
     inputs = {"token": environ.pop("GITHUB_TOKEN", ""), **inputs}
     environ |= {f"RUN_COST_{name.upper()}": value for name, value in inputs.items()}
-    with contextlib.redirect_stdout(io.StringIO()) as log:
+    with contextlib.redirect_stdout(io.StringIO()) as log, mock.patch.object(editing, "sleep"):
         exit_status = action.run({name: str(value) for name, value in environ.items()}, Result())
     output, summary = (file.read_text(encoding="utf-8") for file in files.values())
     return Step(exit_status, dict(line.split("=", 1) for line in output.splitlines()), log.getvalue(), summary)

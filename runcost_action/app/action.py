@@ -13,9 +13,10 @@ from runcost_action.count.budget import Verdict
 from runcost_action.count.saved import dump_report
 from runcost_action.forge.config import forge_config
 from runcost_action.load.reading import Reading
-from runcost_action.publish import run_list
 from runcost_action.publish.options import verdict_on
 from runcost_action.publish.pipeline import publish
+from runcost_action.publish.revision import Revision
+from runcost_action.publish.run_table import headline
 from runcost_action.render.block import render_block, title_of, verdict_paragraphs
 from runcost_action.render.job_summary import render_summary
 from runcost_action.report import Report
@@ -37,11 +38,8 @@ def run(environ: Mapping[str, str], result: Result) -> int:
         fail_on = one_of("fail-on", inputs["fail-on"] or fail_on, FAIL_ON)
         settings = parse_settings(inputs, runner.paths(inputs["path"]))
         configure = partial(forge_config, environ, inputs["token"], settings.pr)
-        revision = publish(settings, configure, _Job(runner, settings, result), result)
-        if revision and revision.rows:
-            for paragraph in (run_list.headline(revision.rows), *verdict_paragraphs(revision.verdict)):
-                runner.add_to_summary(f"{paragraph}\n")
-                logger.info("%s", paragraph)
+        job = _Job(runner, settings, result)
+        job.present_total(publish(settings, configure, job, result))
     runner.write_outputs({**_outputs(result), "status": result.status})
     return result.conclude(fail_on)
 
@@ -69,7 +67,7 @@ class _Job:
     def save(self, report: Report, reading: Reading) -> None:
         self._runner.write_outputs({"report-file": self._runner.write_file("run-cost.json", dump_report(report))})
 
-    def present(self, accounts: Accounts, reading: Reading, options: object) -> None:
+    def present(self, accounts: Accounts, reading: Reading) -> None:
         report, settings = accounts.report, self._settings
         title = title_of(report, settings.title)
         # With the pull request's scope, the verdict has to wait for the runs that its description lists.
@@ -84,3 +82,13 @@ class _Job:
 
                 page = render_page(accounts, reading, title).encode()
                 self._runner.write_outputs({"html-file": self._runner.write_file("run-cost.html", page)})
+
+    def present_total(self, revision: Revision | None) -> None:
+        """What was not known until the description had been read."""
+        table = revision.table if revision else None
+        paragraphs = [headline(table)] if table and table.is_shown else []
+        if self._settings.whole_pull_request and self._result.verdict:
+            paragraphs += verdict_paragraphs(self._result.verdict, table.run_count if table else 0)
+        for paragraph in paragraphs:
+            self._runner.add_to_summary(f"{paragraph}\n")
+            logger.info("%s", paragraph)

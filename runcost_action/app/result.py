@@ -17,8 +17,6 @@ OVER_BUDGET = 3
 
 
 class Result(Publication, kw_only=True):
-    held: object = None
-
     @contextmanager
     def recording_failure(self) -> Iterator[None]:
         try:

@@ -5,12 +5,12 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
 from runcost_action.app.log import WorkflowFormatter, speak
 from runcost_action.count.budget import Verdict
+from runcost_action.render.figures import plain_number
 from runcost_action.report import Totals
 
 logger = logging.getLogger(__name__)
@@ -88,5 +88,4 @@ def usd_output(total: Totals | None) -> str:
 
 
 def _plain(number: float | None) -> str:
-    """A number with no exponent and no float noise."""
-    return "" if number is None else f"{Decimal(repr(round(number, 10))):f}"
+    return "" if number is None else plain_number(number)

@@ -3,14 +3,10 @@
 from collections.abc import Mapping
 from typing import get_args
 
-from runcost_action.count.accounts import Accounts
-from runcost_action.count.api import Scope, count
-from runcost_action.count.budget import Verdict, parse_budget
+from runcost_action.count.api import Scope
+from runcost_action.count.budget import parse_budget
 from runcost_action.errors import SettingError
-from runcost_action.load.reading import Reading
-from runcost_action.publish.options import Options, verdict_on
-from runcost_action.report import Report
-from runcost_action.runs.choosing import Selection
+from runcost_action.publish.options import Options
 
 DEFAULTS = {
     "artifact": "patchmill-sessions",
@@ -35,15 +31,6 @@ FAIL_ON = ("never", "error", "budget", "any")
 
 class Settings(Options, frozen=True, kw_only=True):
     html: bool = False
-
-    def count(self, reading: Reading) -> Accounts:
-        return count(reading, allow_partial=self.allow_partial, estimate_missing_cost=self.estimate_missing_cost)
-
-    def judge(self, report: Report) -> Verdict:
-        return verdict_on(self, report)
-
-    def selection(self) -> Selection:
-        return Selection(agent_run=self.agent_run, whole_pull_request=self.whole_pull_request)
 
 
 def parse_settings(given: Mapping[str, str], paths: list[str]) -> Settings:

@@ -10,11 +10,12 @@ from runcost_action.render.markers import BLOCK, HISTORY, Markers
 _LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _MARKER = re.compile("|".join((*BLOCK, *HISTORY)))
-# Such a line is HTML to its end, never prose. Four spaces would make it code, and a quote would start it with ">".
+# A marker counts only on a line that starts with one. Four spaces before it would make it code, and ">" a quotation.
 _MARKER_LINE = re.compile(rf" {{0,3}}(?:{_MARKER.pattern})")
 _PATCHMILL_LINE = re.compile(r"\s*<!-- patchmill:.*-->\s*")
-# HTML that runs past blank lines. A comment is absent because our own marker ends it.
+# HTML that a blank line does not end. An open comment is no such trouble, because the "-->" of our marker closes it.
 _RAW_HTML = re.compile(r"<(pre|script|style|textarea)\b|<\?|<!\[CDATA\[", re.IGNORECASE)
+_CLOSERS = {"<?": "?>", "<![CDATA[": "]]>"}
 
 
 class _Marker(NamedTuple):
@@ -38,11 +39,11 @@ def splice(body: str, markers: Markers, region: str) -> str:
         if _LINE_END.sub("\n", body[span]) == region:
             return body
         spliced = body[: span.start] + region + body[span.stop :]
-    elif markers == HISTORY and (block := _span(live, BLOCK)):
-        spliced = f"{body[: block.stop]}\n\n{region}{body[block.stop :]}"
-    elif live:
-        above = live[0].line_start
+    elif markers == HISTORY and _span(live, BLOCK):
+        above = next(marker.line_start for marker in live if marker.text == BLOCK.start)
         spliced = f"{body[:above]}{region}\n\n{body[above:]}"
+    elif history := _span(live, HISTORY):
+        spliced = f"{body[: history.stop]}\n\n{region}{body[history.stop :]}"
     else:
         spliced = _append(body, region)
     if read_region(spliced, markers) != region:
@@ -50,6 +51,15 @@ def splice(body: str, markers: Markers, region: str) -> str:
             "The description's Markdown would hide the run cost.", "Close any code fence or HTML tag left open in it."
         )
     return spliced
+
+
+def history_first(body: str) -> str:
+    """Format 1 put the history after the block. The two trade places, so that every other byte stays."""
+    live = _live_markers(body)
+    block, history = _span(live, BLOCK), _span(live, HISTORY)
+    if not block or not history or history.start < block.start:
+        return body
+    return body[: block.start] + body[history] + body[block.stop : history.start] + body[block] + body[history.stop :]
 
 
 def _span(live: list[_Marker], markers: Markers) -> slice | None:
@@ -74,6 +84,7 @@ def _span(live: list[_Marker], markers: Markers) -> slice | None:
 
 
 def _live_markers(body: str) -> list[_Marker]:
+    """Our markers, leaving out those that the author only quotes, as in a code fence."""
     found = {}
     offset = 0
     for number, line in enumerate(_LINE.findall(body)):
@@ -96,7 +107,7 @@ def _verbatim_blocks(body: str) -> Iterator[tuple[range, str]]:
         if token.map and token.type == "fence":
             yield range(*token.map), token.markup
         elif token.map and token.type == "html_block" and (tag := _RAW_HTML.match(token.content.lstrip())):
-            yield range(*token.map), f"</{tag[1]}>" if tag[1] else "?>" if tag[0] == "<?" else "]]>"
+            yield range(*token.map), _CLOSERS.get(tag[0].upper()) or f"</{tag[1]}>"
 
 
 def _append(body: str, region: str) -> str:

@@ -1,4 +1,4 @@
-"""Collect, total, save, publish, judge. The action and `run-cost publish` both run this."""
+"""Collect, count, save, store, publish. The action and `run-cost publish` both run this."""
 
 import logging
 import tempfile
@@ -6,25 +6,28 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
 from runcost_action.count.accounts import Accounts
-from runcost_action.count.api import count, read_sources
-from runcost_action.errors import InputError
+from runcost_action.count.api import count
+from runcost_action.errors import DamagedLogError, InputError, RunCostError
 from runcost_action.files.listing import Source, closing_archives
 from runcost_action.forge.artifacts import download_artifacts
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.runs import SourceRun, resolve_run, run_url
-from runcost_action.load.reading import Reading
+from runcost_action.forge.pull_requests import Reference
+from runcost_action.load.reading import Reading, read_sources
 from runcost_action.publish.editing import edit_description
 from runcost_action.publish.options import Options, measured, verdict_on
 from runcost_action.publish.publication import Publication
 from runcost_action.publish.revision import Revision
 from runcost_action.publish.target import NoPullRequestError, Target, reason_to_skip
-from runcost_action.report import Checkpoints, Report
+from runcost_action.report import Checkpoints, Report, Run, Totals
 from runcost_action.runs.choosing import Selection
+
+if TYPE_CHECKING:
+    from runcost_action.publish.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 
@@ -38,77 +41,159 @@ class Host(Protocol):
 
     def save(self, report: Report, reading: Reading) -> None: ...
 
-    def present(self, accounts: Accounts, reading: Reading, options: Any) -> None:
+    def present(self, accounts: Accounts, reading: Reading) -> None:
         """Show the report, before the pull request is touched."""
 
 
 def publish(options: Options, configure: Callable[[], ForgeConfig], host: Host, result: Publication) -> Revision | None:
     """Trouble with the forge is raised as late as it can be, so that the report is saved whenever the logs are here."""
-    target = Target(configure, options.pr)
-    with tempfile.TemporaryDirectory(prefix="run-cost-") as scratch, closing_archives():
-        sources, run = _collect(target, options, Path(scratch), host)
-        selection = Selection(
-            agent_run=options.agent_run, pull_request=target.expected, whole_pull_request=options.whole_pull_request
-        )
-        reading = read_sources(sources, selection, host.progress)
-        if skip := reason_to_skip(reading.choices, has_pull_request=target.may_be_named):
-            with suppress(InputError):  # Such a run may have no usage at all.
-                _report(reading, options, host, result)
-            logger.info("%s", skip)
-            result.status = "skipped"
-            return None
-        report = _report(reading, options, host, result)
+    target = Target(configure, options.pr, branch=options.branch, run_id=options.run_id)
+    return _Pipeline(options, target, host, result).run()
 
-    try:
-        reference = target.find(reading.choices, report, logs_from_fork=bool(run and run.from_fork))
-    except NoPullRequestError as error:
-        if not options.dry_run:
-            raise
-        logger.info("There is no description to check against. %s", error.cause)
-        result.status = "dry-run"
-        return Revision(report, options)
 
-    forge, config = target.connection()
-    revision = Revision(report, options, _link(target, options, run) if options.whole_pull_request else None)
-    edit = partial(revision.apply, limit=forge.body_limit)
-    edited = edit_description(
-        forge, config, reference, edit, dry_run=options.dry_run, recheck=options.whole_pull_request
-    )
-    result.total, result.verdict, result.pr_url = revision.total, revision.verdict, edited.url
-    result.status = "dry-run" if options.dry_run else "updated" if edited.changed else "unchanged"
-    logger.info("%s: %s", edited.url, _ENDINGS[result.status])
-    if not options.dry_run:
+class _Pipeline:
+    def __init__(self, options: Options, target: Target, host: Host, result: Publication) -> None:
+        self._options = options
+        self._target = target
+        self._host = host
+        self._result = result
+
+    def run(self) -> Revision | None:
+        with tempfile.TemporaryDirectory(prefix="run-cost-") as scratch, closing_archives():
+            sources = self._collect(Path(scratch))
+            reading = self._read(sources, with_earlier_runs=True)
+            if reason := reason_to_skip(reading.choices, has_pull_request=self._target.may_be_named):
+                logger.info("%s", reason)
+                with suppress(InputError):  # Such a run may have no usage at all.
+                    self._without_pull_request(self._report(sources, reading), reading)
+                self._result.status = "skipped"
+                return None
+            report = self._report(sources, reading)
+
         try:
-            host.save(replace(report, checkpoints=Checkpoints(pr_cost_summary_updated=True)), reading)
-        except OSError as error:  # The edit stands, and publishing again would find it.
-            logger.warning("The report's checkpoint was not saved: %s. Check the disk's free space.", error.strerror)
-    return revision
+            reference = self._target.find(reading.choices, report)
+        except NoPullRequestError as error:
+            if not self._options.dry_run:
+                raise
+            logger.info("There is no description to check against. %s", error.cause)
+            reference = None
+        except RunCostError:
+            self._store(self._with_origin(report, reading, None))
+            raise
+        if reference:
+            return self._publish_on(reference, report, reading)
+        report = self._without_pull_request(report, reading)
+        self._result.status = "dry-run" if self._options.dry_run else "skipped"
+        return Revision(report, self._options)
 
+    def _collect(self, folder: Path) -> list[Source]:
+        options, target = self._options, self._target
+        if options.paths:
+            return [Source(path) for path in options.paths]
+        downloads = download_artifacts(target.forge, options.artifact, target.source_run(), folder, self._host.progress)
+        return [Source(str(download.path), download.name) for download in downloads]
 
-def _collect(target: Target, options: Options, folder: Path, host: Host) -> tuple[list[Source], SourceRun | None]:
-    if options.paths:
-        return [Source(path) for path in options.paths], None
-    forge, config = target.connection()
-    run = resolve_run(forge, config, options.run_id)
-    downloads = download_artifacts(forge, config, options.artifact, run, folder, host.progress)
-    return [Source(str(download.path), download.name) for download in downloads], run
+    def _read(self, sources: list[Source], *, with_earlier_runs: bool) -> Reading:
+        selection = Selection(
+            agent_run=self._options.agent_run, pull_request=self._target.expected, whole_pull_request=with_earlier_runs
+        )
+        return read_sources(sources, selection, self._host.progress)
 
+    def _report(self, sources: list[Source], reading: Reading) -> Report:
+        accounts = self._count(sources, reading)
+        report = accounts.report
+        self._result.run_total = report.latest or report
+        self._judge(report, replace(report, complete=False))  # The description may list more runs.
+        self._host.save(report, reading)
+        self._host.present(accounts, reading)
+        return report
 
-def _report(reading: Reading, options: Options, host: Host, result: Publication) -> Report:
-    accounts = count(reading, allow_partial=options.allow_partial, estimate_missing_cost=options.estimate_missing_cost)
-    result.run_total = accounts.report.latest or accounts.report
-    result.total = measured(options, accounts.report)
-    if options.whole_pull_request:  # The description may list more runs, and has not been read yet.
-        result.total = replace(result.total, complete=False)
-    result.verdict = verdict_on(options, accounts.report, result.total)
-    host.save(accounts.report, reading)
-    host.present(accounts, reading, options)
-    return accounts.report
+    def _count(self, sources: list[Source], reading: Reading) -> Accounts:
+        count_logs = partial(count, estimate_missing_cost=self._options.estimate_missing_cost)
+        try:
+            return count_logs(reading, allow_partial=self._options.allow_partial)
+        except DamagedLogError:
+            if not any(choice.earlier for choice in reading.choices):
+                raise
+        # A run that crashed last week stays in Patchmill's folder. Its damaged log makes its own row a lower bound,
+        # and only damage in the chosen run, which raises again here, stops the report.
+        count_logs(self._read(sources, with_earlier_runs=False), allow_partial=False)
+        return count_logs(reading, allow_partial=True)
 
+    def _judge(self, report: Report, pull_request_total: Totals) -> None:
+        self._result.total = measured(self._options, report, pull_request_total)
+        self._result.verdict = verdict_on(self._options, report, pull_request_total)
 
-def _link(target: Target, options: Options, run: SourceRun | None) -> str | None:
-    """The address of the workflow run that the logs came from."""
-    forge, config = target.connection()
-    if not (run or options.run_id or config.default_run_id):
-        return None
-    return run_url(forge, config, run or resolve_run(forge, config, options.run_id))
+    def _without_pull_request(self, report: Report, reading: Reading) -> Report:
+        self._judge(report, report)
+        report = self._with_origin(report, reading, None)
+        self._store(report)
+        return report
+
+    def _publish_on(self, reference: Reference, report: Report, reading: Reading) -> Revision:
+        forge, result, dry_run = self._target.forge, self._result, self._options.dry_run
+        report = self._with_origin(report, reading, reference)
+        from_ledger = self._runs_in(self._store(report), reference)
+        revision = Revision(report, self._options, reference.number, from_ledger)
+        try:
+            edit = partial(revision.apply, limit=forge.body_limit)
+            edited = edit_description(forge, reference, edit, revision.is_kept, dry_run=dry_run)
+        finally:
+            if revision.table:  # Even a token that cannot write has learnt the total.
+                result.pull_request_total = revision.table.total
+                self._judge(report, revision.table.total)
+        if revision.copied:
+            logger.warning("Runs that were copied from another pull request's description are left out of the total.")
+        result.pr_url = edited.url
+        result.status = "dry-run" if dry_run else "updated" if edited.changed else "unchanged"
+        logger.info("%s: %s", edited.url, _ENDINGS[result.status])
+        if not dry_run:
+            self._save_again(
+                replace(report, checkpoints=Checkpoints(pr_cost_summary_updated=True)), reading, "checkpoint"
+            )
+        return revision
+
+    def _with_origin(self, report: Report, reading: Reading, reference: Reference | None) -> Report:
+        """The report, which is saved again, with where it ran and what its runs are called."""
+        runs = tuple(
+            replace(run, title=self._options.title or run.title, origin=self._target.origin(run.origin, reference))
+            for run in report.runs
+        )
+        report = replace(report, runs=runs, origin=self._target.origin(report.origin, reference))
+        self._save_again(report, reading, "origin")
+        return report
+
+    def _save_again(self, report: Report, reading: Reading, addition: str) -> None:
+        try:
+            self._host.save(report, reading)
+        except OSError as error:  # The first copy is whole, and enough to publish from.
+            logger.warning("The report's %s was not saved: %s. Check the disk's free space.", addition, error.strerror)
+
+    def _store(self, report: Report) -> "Ledger | None":
+        """Put the runs in the ledger, if there is one. Its trouble does not stop the description from being edited."""
+        if not self._options.ledger:
+            return None
+        from runcost_action.publish.ledger import Ledger
+
+        ledger = None
+        try:
+            ledger = Ledger(self._target.forge.config, self._options.ledger)
+            if self._options.dry_run:
+                ledger.read()
+            else:
+                ledger.store(report.runs, from_fork=self._target.from_fork)
+        except RunCostError as error:
+            self._result.errors.append(error)
+        return ledger
+
+    def _runs_in(self, ledger: "Ledger | None", reference: Reference) -> list[Run]:
+        if ledger is None:
+            return []
+        if ledger.unread:
+            logger.warning("%s", " ".join(ledger.unread[:3]))
+        forge = self._target.forge
+        try:
+            return ledger.runs_of(forge, forge.retry(partial(forge.pull_request, reference.number)))
+        except RunCostError as error:
+            self._result.errors.append(error)
+            return []

@@ -1,52 +1,95 @@
 """A description with the report in it, as detailed as the forge's length limit allows."""
 
+import math
+from collections.abc import Sequence
+
 from runcost_action.count.budget import Verdict
-from runcost_action.count.sums import sum_of
+from runcost_action.count.sums import as_run
 from runcost_action.errors import DescriptionError
-from runcost_action.publish import run_list
-from runcost_action.publish.description import read_region, splice
-from runcost_action.publish.options import Options, measured, verdict_on
+from runcost_action.publish.description import history_first, read_region, splice
+from runcost_action.publish.options import Options, verdict_on
+from runcost_action.publish.records import NO_PULL_REQUEST, RECORD
+from runcost_action.publish.run_list import RunList, joined, read_description, with_block, with_runs
+from runcost_action.publish.run_table import RunTable, counted, reduced, render_history
 from runcost_action.render.block import render_block
 from runcost_action.render.markers import BLOCK, HISTORY
 from runcost_action.render.rows import Detail
-from runcost_action.report import Report, Run, Totals
+from runcost_action.report import Report, Run
 
+# What to try until the description fits: the block's detail, the most rows, and the most spans in one record.
 _FALLBACKS = (
-    (Detail.MODELS, run_list.MOST_ROWS),
-    (Detail.MODELS, 10),
-    (Detail.STAGES, 10),
-    (Detail.TOTAL, 1),
+    (Detail.MODELS, 50, 400),
+    (Detail.MODELS, 10, 400),
+    (Detail.MODELS, 10, 10),
+    (Detail.STAGES, 10, 10),
+    (Detail.TOTAL, 1, 1),
 )
 
 
 class Revision:
-    """Is applied to each fresh read of the description. `total` and `verdict` then include the runs listed there."""
+    """Is applied to each fresh read of a description, and remembers every run that it has seen there.
 
-    def __init__(self, report: Report, options: Options, run_url: str | None = None) -> None:
-        self._report, self._options = report, options
-        runs = report.runs or (Run(**sum_of([report])),)
-        self._own_rows = [run_list.row_for(run, run_url) for run in runs] if options.whole_pull_request else []
-        self.rows: list[run_list.Row] = []
+    So when a stale write drops the rows of several jobs, the first of them to notice puts back all that it knows.
+    """
+
+    def __init__(
+        self, report: Report, options: Options, pull_request: int = NO_PULL_REQUEST, from_ledger: Sequence[Run] = ()
+    ) -> None:
+        self._report = report
+        self._options = options
+        self._pull_request = pull_request
+        self._runs = [*from_ledger, *(report.runs or [as_run(report)])]
+        self._seen = RunList()
+        self.table: RunTable | None = None  # Once a description has been read.
 
     @property
-    def total(self) -> Totals:
-        return run_list.total(self.rows) if self.rows else measured(self._options, self._report)
+    def copied(self) -> int:
+        return self._seen.copied
 
     @property
     def verdict(self) -> Verdict:
-        return verdict_on(self._options, self._report, self.total)
+        return verdict_on(self._options, self._report, self.table.total if self.table else None)
 
-    def apply(self, body: str, limit: float = float("inf")) -> str:
-        if self._own_rows:
-            listed = run_list.restore(run_list.parse(read_region(body, HISTORY)), self.rows)
-            self.rows = run_list.merge(listed, self._own_rows)
-        for detail, most_rows in _FALLBACKS:
-            revised = splice(body, BLOCK, render_block(self._report, self._options.title, self.verdict, detail))
-            if self.rows:
-                revised = splice(revised, HISTORY, run_list.render(run_list.fold(self.rows, most_rows)))
+    def apply(self, body: str, limit: float = math.inf) -> str:
+        listed, table = self._read(body)
+        for detail, most_rows, most_spans in _FALLBACKS:
+            self.table = reduced(table, most_rows, most_spans)
+            block = render_block(self._report, self._options.title, self.verdict, detail, self.table.run_count)
+            revised = splice(history_first(body), BLOCK, block)
+            if self._pull_request != NO_PULL_REQUEST or self.table.is_shown:
+                revised = splice(revised, HISTORY, render_history(self.table, self._pull_request, block))
+            # One run can be packed into different bytes, as by another build of zlib. That is no reason to write.
+            if RECORD.sub("", revised) == RECORD.sub("", body) and _same_cost(counted(listed), self.table):
+                revised = body
             if len(revised) <= limit:
                 return revised
         raise DescriptionError(
             f"The description has no room for the run's cost within the forge's limit of {limit:,} characters.",
             "Shorten the description and run this again.",
         )
+
+    def is_kept(self, body: str) -> bool:
+        """Whether a later text still counts every run that we know of. Its block may be another job's by now."""
+        listed, table = self._read(body)
+        self.table = counted(listed)
+        if read_region(body, BLOCK) is not None and _same_cost(self.table, table):
+            return True
+        self.table = table
+        return False
+
+    def _read(self, body: str) -> tuple[RunList, RunTable]:
+        """What the body lists, and what it ought to."""
+        listed, block = read_description(body, self._pull_request)
+        self._seen = with_block(with_runs(joined(listed, self._seen), self._runs), block)
+        return listed, counted(self._seen)
+
+
+def _same_cost(one: RunTable, other: RunTable) -> bool:
+    return _essence(one) == _essence(other)
+
+
+def _essence(table: RunTable) -> object:
+    total = table.total
+    costs = [(cost.currency, round(cost.amount, 9)) for cost in total.costs]
+    with_spans = sum(bool(share.run.spans) for share in table.shares)
+    return table.run_count, with_spans, total.prompt_tokens, total.output_tokens, costs, total.complete

@@ -8,6 +8,11 @@ from runcost_action.render.verdict import budget_lines
 from runcost_action.report import Report, Table
 
 _MOST_LINES = 20
+_ENDINGS: dict[str | None, str] = {
+    "failed": "**The run failed.**",
+    "cancelled": "**The run was cancelled.**",
+    "unfinished": "**The run did not finish.**",
+}
 _PROMPT_NOTE = "Prompt tokens include uncached input, cache reads, and cache writes."
 _PI_NOTE = "Cost is an estimate based on Pi's recorded model pricing and includes parent and subagent sessions."
 
@@ -21,20 +26,29 @@ def title_of(report: Report, title: str) -> str:
     return f"{report.agents[0]} run cost" if len(report.agents) == 1 else "Agent run cost"
 
 
-def render_block(report: Report, title: str, verdict: Verdict, detail: Detail = Detail.MODELS) -> str:
+def render_block(
+    report: Report, title: str, verdict: Verdict, detail: Detail = Detail.MODELS, listed_runs: int = 0
+) -> str:
+    """`listed_runs` is how many runs the pull request lists, this one included."""
+    heading = markdown.sentence(title_of(report, title))
+    # A pull request's only Pi run gets Patchmill's own block, to the byte.
+    as_patchmill = _is_patchmills(report) and listed_runs <= 1
     paragraphs = [
         BLOCK.start,
-        f"## {markdown.sentence(title_of(report, title))}",
-        render_table(report.latest or report, detail),
+        f"## {heading} (latest run)" if listed_runs > 1 else f"## {heading}",
+        *([] if as_patchmill else ending_paragraphs(report)),
+        *verdict_paragraphs(verdict, listed_runs),
+        _table(report.latest or report, detail, lone_subtotal=as_patchmill),
         f"_{note(report)}_",
-        *remarks(report, verdict),
+        *notice_paragraphs(report),
         BLOCK.end,
     ]
     return "\n\n".join(paragraphs)
 
 
-def render_table(table: Table, detail: Detail) -> str:
-    return "\n".join([*markdown.head(headings(table), names=2), *map(_line, table_rows(table, detail))])
+def _table(table: Table, detail: Detail, *, lone_subtotal: bool) -> str:
+    rows = table_rows(table, detail, lone_subtotal=lone_subtotal)
+    return "\n".join([*markdown.head(headings(table), names=2), *map(_line, rows)])
 
 
 def note(report: Report) -> str:
@@ -46,13 +60,21 @@ def note(report: Report) -> str:
 
 
 def remarks(report: Report, verdict: Verdict) -> list[str]:
-    """A paragraph for the budget's verdict and one for the notices, where there are any."""
-    notices = "\n".join(f"- {markdown.sentence(notice.message)}" for notice in report.notices[:_MOST_LINES])
-    return [*verdict_paragraphs(verdict), *[notices] * bool(notices)]
+    return [*ending_paragraphs(report), *verdict_paragraphs(verdict), *notice_paragraphs(report)]
 
 
-def verdict_paragraphs(verdict: Verdict) -> list[str]:
-    return budget_lines(verdict, markdown.name, bold="**")
+def ending_paragraphs(report: Report) -> list[str]:
+    """A paragraph if the run did not end well."""
+    return [_ENDINGS[report.outcome]] if report.outcome in _ENDINGS else []
+
+
+def verdict_paragraphs(verdict: Verdict, listed_runs: int = 0) -> list[str]:
+    return budget_lines(verdict, markdown.name, bold="**", listed_runs=listed_runs)
+
+
+def notice_paragraphs(report: Report) -> list[str]:
+    lines = [f"- {markdown.sentence(notice.message)}" for notice in report.notices[:_MOST_LINES]]
+    return ["\n".join(lines)] if lines else []
 
 
 def _is_patchmills(report: Report) -> bool:

@@ -9,11 +9,15 @@ from collections.abc import Iterable
 from runcost_action.render.figures import UNKNOWN, printable, short_name
 
 _PLAIN_NAME = re.compile(r"[^\W_]+(?:[-./ ][^\W_]+)*")
+# What a forge turns into a link with no markup at all: a host, GH-1, a commit hash.
 _LINKED = r"www\.|gh-\d|(?<![-\w.])[0-9a-f]{7,}(?![-\w])"
 _LINKED_NAME = re.compile(_LINKED, re.IGNORECASE)
+# Those, and markup: mentions, issues, HTML, emphasis, tables, maths, entities, !1, :emoji:, URLs, ~struck~.
 _ACTIVE = re.compile(rf"{_LINKED}|[@#<>\[\]*_|\\$`]|&\w+;|!\d|:\S|~.*~", re.IGNORECASE)
+# Our notices quote option names, as in `allow-partial`.
 _SIMPLE_CODE = re.compile(r"(?<![^ (])`[\w ./:*~=-]+`(?![^ ).,;:])")
-_PLAIN_COST = re.compile(r"—|(?:≥ )?~?(?:\$[\d.]+|[\d.]+ [A-Za-z]{1,12})")
+_PLAIN_COST = re.compile(r"—|(?:≥ )?~?(?:\$[\d.,]+|[\d.,]+ [A-Za-z]{1,12})")
+_CELL_EDGE = re.compile(r"(?<!\\)\|")
 _SENTENCE_LENGTH = 400
 
 
@@ -23,6 +27,12 @@ def name(text: str) -> str:
     if not text or text == UNKNOWN or (_PLAIN_NAME.fullmatch(text) and not _LINKED_NAME.search(text)):
         return text
     return _code(text).replace("\\|", "\\ |").replace("|", "\\|")
+
+
+def label(text: str) -> str:
+    """A title or a workflow's name, fit for a table cell. Unlike a name, it may have harmless punctuation."""
+    text = short_name(text)
+    return name(text) if _ACTIVE.search(text) else text
 
 
 def sentence(text: str) -> str:
@@ -40,11 +50,25 @@ def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def cells(line: str) -> list[str]:
+    """The cells of a table's line. Any other line has none."""
+    line = line.strip()
+    if not line.startswith("|"):
+        return []
+    return [cell.strip() for cell in _CELL_EDGE.split(line[1:].removesuffix("|"))]
+
+
+def plain(cell: str) -> str:
+    """The text of a cell that `name` made."""
+    return cell.strip("`").strip().replace("\\|", "|")
+
+
 def head(headings: Iterable[str], names: int) -> list[str]:
     """A table's first two lines. The first `names` columns are text, and the rest are numbers."""
     headings = list(headings)
-    rule = ("-" * len(text) if index < names else "-" * (len(text) - 1) + ":" for index, text in enumerate(headings))
-    return [row(headings), row(rule)]
+    left = ["-" * len(text) for text in headings[:names]]
+    right = ["-" * (len(text) - 1) + ":" for text in headings[names:]]
+    return [row(headings), row(left + right)]
 
 
 def _code(text: str) -> str:

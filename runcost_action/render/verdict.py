@@ -8,22 +8,35 @@ from runcost_action.report import USD, Cost
 from runcost_action.stages import stage_label
 
 _MOST_CHECKS = 20
+_LEADS = {"over": "Over budget", "within": "Within budget", "unknown": "Budget not confirmed"}
 
 
-def budget_lines(verdict: Verdict, name: Callable[[str], str] = figures.short_name, bold: str = "") -> list[str]:
-    """One line: the checks that decide the verdict."""
-    checks = [check for check in verdict.checks if check.standing == verdict.standing] or verdict.checks
-    lead = {"over": "Over budget", "within": "Within budget", "unknown": "Budget not confirmed"}[verdict.standing]
-    total = "pull request total" if verdict.whole_pull_request else "total"
-    details = "; ".join(_comparison(check, total, name) for check in checks[:_MOST_CHECKS])
-    return [f"{bold}{lead}:{bold} {details}."] if checks else []
+def budget_lines(
+    verdict: Verdict, name: Callable[[str], str] = figures.short_name, bold: str = "", listed_runs: int = 0
+) -> list[str]:
+    """One line with the checks that decide the verdict, or none if there is no budget."""
+    if not verdict.checks:
+        return []
+    deciding = [check for check in verdict.checks if check.standing == verdict.standing] or verdict.checks
+    parts = []
+    for check in deciding[:_MOST_CHECKS]:
+        if check.stage is not None:
+            parts.append(f"{name(stage_label(check.stage))} {_comparison(check)}")
+        elif not verdict.whole_pull_request:
+            parts.append(f"{'this run' if listed_runs > 1 else 'total'} {_comparison(check)}")
+        elif listed_runs:  # The pull request may have had runs that were never published.
+            parts.append(f"pull request total {_comparison(check)}, over {figures.plural(listed_runs, 'listed run')}")
+        else:
+            parts.append(f"pull request total {_comparison(check)}")
+    return [f"{bold}{_LEADS[verdict.standing]}:{bold} {'; '.join(parts)}."]
 
 
-def _comparison(check: Check, total: str, name: Callable[[str], str]) -> str:
-    subject = total if check.stage is None else name(stage_label(check.stage))
+def _comparison(check: Check) -> str:
+    """`at least ~$0.1830 of $0.50`"""
     limit = figures.money(Cost(check.limit, USD), 2 if round(check.limit, 2) == check.limit else 4)
     usd = check.spent.estimated_cost_usd
     if not usd and check.standing == "unknown":
-        return f"{subject} unknown of {limit}"
+        return f"unknown of {limit}"
     at_least = "at least " if check.standing == "unknown" or not check.spent.complete else ""
-    return f"{subject} {at_least}{'~' * check.spent.list_price}{figures.money(Cost(usd or 0, USD))} of {limit}"
+    estimated = "~" if check.spent.list_price else ""
+    return f"{at_least}{estimated}{figures.money(Cost(usd or 0, USD))} of {limit}"

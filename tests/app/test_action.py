@@ -10,6 +10,7 @@ from runcost_action.publish import pipeline
 from runcost_action.publish.description import BLOCK
 from tests.forge.client import event, workflow_run
 from tests.lab import server
+from tests.lab.server import Reply
 from tests.lab.support import free_port, zipped
 from tests.logs import FIXTURES, answer, header, write_log
 from tests.runner import patchmill_runs, run_action
@@ -39,7 +40,7 @@ def test_an_artifact_becomes_the_block_outputs_summary_and_saved_report(step, fa
         "status": "updated",
         "cost-usd": "0.18303775",
         "run-cost-usd": "0.18303775",
-        "pr-cost-usd": "",
+        "pr-cost-usd": "0.18303775",
         "prompt-tokens": "106834",
         "output-tokens": "3419",
         "complete": "true",
@@ -57,16 +58,21 @@ def test_an_artifact_becomes_the_block_outputs_summary_and_saved_report(step, fa
 
 
 @responses.activate
-def test_github_com_gets_one_read_and_one_write_of_the_body_alone(tmp_path):
+def test_github_com_gets_one_write_of_the_body_alone(tmp_path):
     url, page = "https://api.github.com:443/repos/owner/repo/pulls/8", "https://github.com/owner/repo/pull/8"
     side = {"ref": "main", "sha": "abc", "repo": {"full_name": "owner/repo", "default_branch": "main"}}
     pull = {"number": 8, "html_url": page, "body": None, "head": side, "base": side}
-    responses.get(url, json=pull)
-    responses.add_callback("PATCH", url, lambda request: (200, {}, json.dumps(pull | json.loads(request.body))))
+
+    def read_or_edit(request):
+        pull.update(json.loads(request.body or "{}"))
+        return 200, {}, json.dumps(pull)
+
+    for method in ("GET", "PATCH"):
+        responses.add_callback(method, url, read_or_edit)
     done = run_action(tmp_path, {"GITHUB_REPOSITORY": "owner/repo", "GITHUB_TOKEN": "t"}, path=SAMPLE, pr=page)
-    assert (done.status, [call.request.method for call in responses.calls]) == ("updated", ["GET", "PATCH"])
+    assert (done.status, [call.request.method for call in responses.calls]) == ("updated", ["GET", "PATCH", "GET"])
     assert list(sent := json.loads(responses.calls[1].request.body)) == ["body"]
-    assert sent["body"].startswith(BLOCK.start)
+    assert sent["body"].endswith(BLOCK.end)
 
 
 def test_a_matrix_of_artifacts_is_one_report(step, fake_forge, tmp_path):
@@ -94,7 +100,6 @@ def test_a_dry_run_writes_nothing_and_sets_no_checkpoint(step, fake_github):
         ({"pr": "https://user:secret@github.com/author/demo/pull/1"}, "plain URL"),
         ({"pr": "2"}, "without its mate"),
         ({"pr": "99"}, "404"),
-        ({"pr": ""}, "Set `pr`"),
         ({"token": "not-the-right-token"}, "401"),
         ({"dry_run": "yes"}, "one of: true, false"),
         ({"fail_on": "always"}, "one of: never, error, budget, any"),
@@ -184,11 +189,94 @@ def test_the_total_budget_includes_runs_published_earlier(step, fake_github):
     assert step(fake_github, path=FIXTURES / "pi/plain.latest", **inputs).outputs["over-budget"] == "false"
     done = step(fake_github, path=SAMPLE, **inputs)
     assert (done.outputs["over-budget"], done.outputs["cost-usd"][:5]) == ("true", "0.533")
-    assert done.summary.endswith("over 2 runs\n\n**Over budget:** pull request total $0.5333 of $0.50.\n")
+    assert done.summary.endswith(
+        "2 runs\n\n**Over budget:** pull request total $0.5333 of $0.50, over 2 listed runs.\n"
+    )
     assert "Within budget" not in done.summary + done.log
     unread = step(fake_github, path=SAMPLE, token="not-the-right-token", **inputs)
     assert (unread.outputs["over-budget"], unread.outputs["complete"]) == ("", "false")
     assert "/actions/runs/" in fake_github.body(1)
+
+
+def test_the_default_scope_judges_the_run_and_still_gives_the_total(step, fake_github):
+    fake_github.new_pr()
+    step(fake_github, path=FIXTURES / "pi/plain.latest", pr=1)
+    done = step(fake_github, path=SAMPLE, pr=1, budget="0.5")
+    assert [done.outputs[name][:5] for name in ("cost-usd", "run-cost-usd", "pr-cost-usd")] == [
+        "0.183",
+        "0.183",
+        "0.533",
+    ]
+    assert "**Within budget:** this run $0.1830 of $0.50." in fake_github.body(1)
+    assert "## Agent cost of this pull request: $0.5333 over 2 runs" in done.summary
+
+
+def test_a_token_that_cannot_write_still_judges_the_total(step, fake_github):
+    fake_github.new_pr()
+    step(fake_github, path=FIXTURES / "pi/plain.latest", pr=1)
+    fake_github.inject(lambda request, answer: answer(request) if request.method == "GET" else Reply(403), lasting=True)
+    done = step(fake_github, path=SAMPLE, pr=1, scope="pull-request", budget="0.5", fail_on="budget")
+    assert (done.status, done.exit_status) == ("failed", 3)
+
+
+def test_the_saved_report_says_where_it_ran_and_publishes_as_the_same_run(step, fake_github):
+    fake_github.new_pr()
+    done = step(fake_github, {"GITHUB_WORKFLOW": "Agent", "GITHUB_JOB": "fix"}, path=SAMPLE, pr=1)
+    origin = done.saved["origin"]
+    assert (origin["repository"], origin["workflow"], origin["job"]) == (fake_github.name, "Agent", "fix")
+    assert (origin["pullRequest"], origin["runUrl"]) == (1, f"{fake_github.url}/{fake_github.name}/actions/runs/700")
+    assert step(fake_github, path=done.outputs["report-file"]).status == "unchanged"
+
+
+@pytest.mark.parametrize("scope", ["run", "pull-request"])
+def test_with_no_pull_request_all_else_still_works(step, fake_forge, scope):
+    done = step(fake_forge, path=SAMPLE, scope=scope, budget=5, ledger="run-cost", fail_on="any")
+    assert (done.exit_status, done.status, done.warnings) == (0, "skipped", [])
+    assert (done.outputs["cost-usd"], done.outputs["pr-cost-usd"]) == ("0.18303775", "")
+    assert done.outputs["over-budget"] == "false"
+    assert done.summary.count("Within budget") == 1
+    assert len([name for name in fake_forge.ledger_files("run-cost") if name.endswith(".json")]) == 1
+    assert step(fake_forge, path=SAMPLE, scope=scope, budget=0.1, fail_on="budget").exit_status == 3
+
+
+def test_trouble_with_the_ledger_or_the_description_does_not_stop_the_other(step, fake_forge):
+    fake_forge.new_pr()
+    fake_forge.new_pr(BLOCK.start)
+    done = step(fake_forge, path=SAMPLE, pr=1, ledger="not a..branch")
+    assert (done.status, len(done.warnings)) == ("updated", 1)
+    assert_failed_cleanly(step(fake_forge, path=SAMPLE, pr=2, ledger="run-cost"), "without its mate")
+    fake_forge.set_body(2, "")
+    done = step(fake_forge, path=FIXTURES / "pi/plain.latest", pr=2, ledger="run-cost")
+    assert done.outputs["pr-cost-usd"][:5] == "0.533"
+
+
+def test_a_dry_run_stores_nothing_in_the_ledger(step, fake_github):
+    fake_github.new_pr()
+    step(fake_github, path=SAMPLE, pr=1, ledger="run-cost")
+    fake_github.set_body(1, "")
+    stored = fake_github.ledger_files("run-cost")
+    done = step(fake_github, path=FIXTURES / "pi/plain.latest", pr=1, ledger="run-cost", dry_run="true")
+    assert done.outputs["pr-cost-usd"][:5] == "0.533"
+    assert fake_github.ledger_files("run-cost") == stored
+
+
+@pytest.mark.parametrize(
+    ("damaged_run", "status", "shown"), [("30-450Z", "updated", "≥ $0.5784"), ("41-486Z", "failed", "")]
+)
+def test_only_damage_in_the_chosen_run_stops_the_report(step, fake_github, tmp_path, damaged_run, status, shown):
+    runs = patchmill_runs(tmp_path, fake_github.new_pr()["html_url"])
+    with min(runs.glob(f"issue-7/*{damaged_run}-pi-sessions/pi-dev*/*/parent-*.jsonl")).open("ab") as log:
+        log.write(b'{"type":"message","id":"cut off')
+    assert step(fake_github, path=runs).status == status
+    assert shown in fake_github.body(1)
+    assert "≥ $0.1830" not in fake_github.body(1)
+
+
+def test_every_line_of_path_is_found_in_a_container(step, fake_github, tmp_path):
+    write_log(tmp_path / "temp/logs/s.jsonl", answer("a"))
+    environ = {"RUNNER_TEMP": tmp_path / "temp", "RUN_COST_HOST_RUNNER_TEMP": "host:/home/runner/work/_temp"}
+    done = step(fake_github, environ, path=f"{SAMPLE}\n/home/runner/work/_temp/logs")
+    assert done.outputs["cost-usd"] == "0.68303775"
 
 
 def test_text_from_logs_never_becomes_a_workflow_command(step, fake_github, tmp_path):

@@ -1,11 +1,13 @@
 """The action against a real Gitea: with a real job's token and artifacts, and as `uses:` under the real act."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from runcost_action.forge.forgejo import Forgejo
-from runcost_action.publish.description import BLOCK, splice
+from runcost_action.publish.description import BLOCK, HISTORY, splice
+from tests.forge.client import event
 from tests.lab.act import ACTION, upload_step
 from tests.logs import FIXTURES
 from tests.runner import patchmill_runs, run_action
@@ -37,10 +39,9 @@ def test_an_earlier_runs_artifact_reaches_the_pull_request(repo, tmp_path):
     earlier.upload("patchmill-sessions", FORK)
     earlier.finish()
     address = f"{repo.gitea.url}/{repo.name}/actions/runs/{earlier.run_number}"
-    done = run_action(
-        tmp_path, repo.start_job().environ(tmp_path), pr=pull["html_url"], run_id=address, scope="pull-request"
-    )
-    assert done.status == "updated"
+    environ = repo.start_job().environ(tmp_path)
+    run_action(tmp_path, environ, pr=pull["html_url"], path=FIXTURES / "agents/claude-action")
+    assert run_action(tmp_path, environ, pr=pull["html_url"], run_id=address).status == "updated"
     assert all(text in repo.body(pull["number"]) for text in (FORK_TOTAL, f"]({address})"))
 
 
@@ -53,6 +54,36 @@ def test_patchmills_upload_needs_no_inputs(repo, tmp_path, upload):
     job.upload("patchmill-sessions", runs)
     assert run_action(tmp_path, job.environ(tmp_path)).outputs["pr-url"] == pull["html_url"]
     assert "**$0.1830**" in repo.body(pull["number"])
+
+
+def test_patchmills_rewrite_needs_no_inputs(repo, tmp_path):
+    sample, job = FIXTURES / "patchmill/kernel-two-runs", repo.start_job()
+    pulls = [repo.new_pr("Refs #7"), repo.new_pr((sample / "pr-body.md").read_text(encoding="utf-8"))]
+    runs = shutil.copytree(sample / "runs", tmp_path / "runs")
+    for file in runs.rglob("*.json*"):
+        ours = pulls[0]["html_url"].removesuffix("1").encode()
+        file.write_bytes(file.read_bytes().replace(b"https://github.com/acme/demo/pull/", ours))
+    job.upload("patchmill-sessions", runs)
+    done = run_action(tmp_path, job.environ(tmp_path))
+    assert (done.outputs["pr-url"], done.warnings) == (pulls[1]["html_url"], [])
+    assert "this pull request: $0.3240 over 2 runs" in repo.body(2)
+
+
+def test_a_forks_logs_cannot_add_to_another_pull_request(repo, tmp_path):
+    victim = repo.new_pr("Closes #7", branch="agent/issue-7-greet")
+    fork, job = repo.new_fork_pr(), repo.start_job()
+    on_fork = job.environ() | event(tmp_path, "pull_request_target", {"pull_request": fork})
+    for claimed in (victim["html_url"], None):  # The logs also name the victim's branch and issue.
+        run_action(tmp_path, on_fork, path=patchmill_runs(tmp_path, claimed), ledger="run-cost")
+    assert repo.body(victim["number"]) == "Closes #7"
+    done = run_action(tmp_path, job.environ(tmp_path), path=FORK, pr=victim["number"], ledger="run-cost")
+    assert done.outputs["pr-cost-usd"] == done.outputs["run-cost-usd"] != ""
+
+
+def test_a_description_of_format_1_keeps_its_total(repo, tmp_path):
+    number = repo.new_pr((FIXTURES / "version-1/description.md").read_text(encoding="utf-8"))["number"]
+    run_action(tmp_path, repo.start_job().environ(tmp_path), path=FORK, pr=number)
+    assert "this pull request: ≥ ~$2.0560 over 6 runs" in repo.body(number)
 
 
 def test_runs_add_up_once_and_survive_other_writers(repo, tmp_path, monkeypatch):
@@ -79,7 +110,7 @@ def test_runs_add_up_once_and_survive_other_writers(repo, tmp_path, monkeypatch)
 
     monkeypatch.setattr(Forgejo, "set_description", write_then_lose_the_race)
     assert publish("subagent-fork.latest") == 0.9741
-    assert "**Pull request total: $0.9741** over 3 runs" in repo.body(number)
+    assert "this pull request: $0.9741 over 3 runs" in repo.body(number)
 
 
 def test_under_act_a_run_publishes_its_rerun_writes_nothing_and_a_foreign_url_only_warns(repo, act):
@@ -89,7 +120,7 @@ def test_under_act_a_run_publishes_its_rerun_writes_nothing_and_a_foreign_url_on
     )
     assert first.returncode == 0, first.stdout
     published = repo.api("GET", f"/pulls/{pull['number']}")
-    assert published["body"].startswith(f"Text\n\n{BLOCK.start}")
+    assert published["body"].startswith(f"Text\n\n{HISTORY.start}")
     assert FORK_TOTAL in published["body"]
 
     rerun = ROOT / ".github/workflows/rerun.yml"
@@ -118,3 +149,13 @@ def test_under_act_a_run_over_budget_publishes_and_then_fails(repo, act):
     )
     assert (done.returncode, "status=updated." in done.stdout) == (1, True), done.stdout
     assert "**Over budget:** total $0.4386 of $0.40." in repo.body(number)
+
+
+@pytest.mark.parametrize(("fail_on", "exit_status"), [("never", 0), ("budget", 0), ("error", 1)])
+def test_under_act_an_image_with_no_bash_only_warns(repo, act, tmp_path, fail_on, exit_status):
+    (tmp_path / "sh").symlink_to(shutil.which("sh"))
+    steps = [cost_step(path=FORK, fail_on=fail_on) | {"env": {"PATH": str(tmp_path)}}, SHOW_STATUS]
+    done = act.run(steps, repo.environ())
+    assert done.returncode == exit_status, done.stdout
+    assert "run-cost needs bash" in done.stdout
+    assert "status=failed." in done.stdout

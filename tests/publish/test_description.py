@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from runcost_action.errors import DescriptionError
-from runcost_action.publish.description import BLOCK, HISTORY, read_region, splice
+from runcost_action.publish.description import BLOCK, HISTORY, history_first, read_region, splice
 
 OLD = f"{BLOCK.start}\n\n## Old cost\n\n{BLOCK.end}"
 NEW = f"{BLOCK.start}\n\n## New cost\n\n{BLOCK.end}"
@@ -114,7 +114,7 @@ def test_a_region_that_would_break_the_next_run_is_refused():
 @pytest.mark.parametrize("tail", ["", "\n", "\r\n \r\n"])
 def test_patchmills_marker_stays_last(tail):
     body = splice(splice(f"Text\n\n{PATCHMILL}{tail}", BLOCK, NEW), HISTORY, RUNS)
-    assert body == f"Text\n\n{NEW}\n\n{RUNS}\n\n{PATCHMILL}{tail}"
+    assert body == f"Text\n\n{RUNS}\n\n{NEW}\n\n{PATCHMILL}{tail}"
 
 
 def test_patchmills_marker_elsewhere_is_ordinary_text():
@@ -122,9 +122,15 @@ def test_patchmills_marker_elsewhere_is_ordinary_text():
 
 
 def test_history_and_block_end_up_together_in_either_order():
-    together = f"Intro\n\n{NEW}\n\n{RUNS}\n\nOutro"
+    together = f"Intro\n\n{RUNS}\n\n{NEW}\n\nOutro"
     assert splice(f"Intro\n\n{NEW}\n\nOutro", HISTORY, RUNS) == together
     assert splice(f"Intro\n\n{RUNS}\n\nOutro", BLOCK, NEW) == together
+
+
+def test_a_history_after_the_block_trades_places_with_it():
+    moved = history_first(f"Intro\r\n\r\n{NEW}\n\n{RUNS}\nOutro")
+    assert moved == f"Intro\r\n\r\n{RUNS}\n\n{NEW}\nOutro"
+    assert history_first(moved) == moved
 
 
 def test_a_broken_history_does_not_stop_the_block():

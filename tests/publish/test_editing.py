@@ -6,14 +6,59 @@ import time
 import pytest
 
 from runcost_action.errors import DescriptionError, ForgeError
+from runcost_action.forge.client import connect
+from runcost_action.forge.config import forge_config
+from runcost_action.forge.pull_requests import parse_reference
 from runcost_action.forge.retry import MAX_WAIT_SECONDS
-from runcost_action.publish.editing import Edited
-from tests.forge.client import Client, event
+from runcost_action.publish import editing
+from runcost_action.publish.editing import Edited, edit_description
+from tests.forge.client import event
 from tests.lab.fake_forge import TOKEN
 from tests.lab.server import Reply, after, cut_short, hang_up, lose_reply, sign_in_page, status
 from tests.lab.support import free_port
 
 pytestmark = pytest.mark.usefixtures("waits")
+
+
+class Clock:
+    """Time passes only when the editor pauses, or a test says so."""
+
+    def __init__(self):
+        self.now = 0
+        self.pauses = []
+
+    def sleep(self, seconds):
+        self.pauses.append(seconds)
+        self.now += seconds
+
+    def taking(self, seconds):
+        """Not a failure: the request takes this long."""
+        return after(lambda: setattr(self, "now", self.now + seconds))
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr(editing, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(editing, "sleep", clock.sleep)
+    return clock
+
+
+def has_cost(body):
+    return "[cost]" in body
+
+
+def add_cost(body):
+    return body if has_cost(body) else body + "[cost]"
+
+
+class Client:
+    def __init__(self, environ, **changes):
+        self.forge = connect(forge_config(environ | changes, "", ""))
+
+    def edit(self, pr=1, edit=add_cost, dry_run=False):
+        reference = parse_reference(str(pr), self.forge.config)
+        return edit_description(self.forge, reference, edit, has_cost, dry_run=dry_run)
 
 
 @pytest.fixture
@@ -57,9 +102,10 @@ def test_a_refusal_is_not_retried_and_changes_nothing(any_forge, waits, pr, chan
     assert (any_forge.body(1), waits) == ("Text", [])
 
 
-def test_an_edit_is_two_requests_on_one_connection_and_sends_only_the_body(fake_forge, client):
+def test_an_edit_is_three_requests_on_one_connection_and_sends_only_the_body(fake_forge, client):
     client.edit()
-    read, write = fake_forge.requests
+    read, write, check = fake_forge.requests
+    assert (check.method, check.connection) == ("GET", read.connection)
     assert (read.method, write.json, write.connection) == ("GET", {"body": "Text[cost]"}, read.connection)
 
 
@@ -117,20 +163,72 @@ def test_a_success_that_changed_nothing_is_a_failure(fake_forge, client):
 
 def test_recheck_puts_back_what_another_job_overwrote(fake_forge, client):
     fake_forge.inject(after(lambda: fake_forge.set_body(1, "Theirs")), at=2)
-    client.edit(recheck=True)
+    client.edit()
     assert fake_forge.body(1) == "Theirs[cost]"
+
+
+def test_a_job_stays_until_the_text_has_stopped_changing(fake_forge, client):
+    fake_forge.inject(after(lambda: fake_forge.set_body(1, "Text[cost][theirs]")), at=2)
+    fake_forge.inject(after(lambda: fake_forge.set_body(1, "Text[a third job's]")), at=3)
+    client.edit()
+    assert fake_forge.body(1) == "Text[a third job's][cost]"
+
+
+def test_another_jobs_write_that_keeps_our_cost_is_left_alone(fake_forge, client):
+    fake_forge.inject(after(lambda: fake_forge.set_body(1, "[cost][theirs]")), at=2)
+    client.edit(edit=lambda body: "[cost]")
+    assert (fake_forge.body(1), len(fake_forge.writes)) == ("[cost][theirs]", 1)
+
+
+def test_a_read_that_has_grown_old_is_not_written_back(fake_forge, client, clock):
+    def answer_late(request, answer):
+        reply = answer(request)
+        fake_forge.set_body(1, "Theirs")
+        clock.now += 3
+        return reply
+
+    fake_forge.inject(answer_late)
+    client.edit()
+    assert [write.json["body"] for write in fake_forge.writes] == ["Theirs[cost]"]
+
+
+@pytest.mark.parametrize(("delay", "pause"), [(0, 0.5), (0.3, 1.7), (2, 8.5), (20, 15)])
+def test_the_pause_grows_with_the_forges_delay(fake_forge, client, clock, delay, pause):
+    fake_forge.inject(clock.taking(delay), lasting=True)
+    client.edit()
+    assert (fake_forge.body(1), clock.pauses) == ("Text[cost]", [pytest.approx(pause)])
+
+
+def test_there_is_no_pause_without_a_write_or_after_a_conditional_one(fake_forgejo, clock):
+    fake_forgejo.new_pr("Text", content_version=0)
+    fake_forgejo.new_pr("Text[cost]")
+    assert [Client(fake_forgejo.environ()).edit(pr).changed for pr in (1, 2)] == [True, False]
+    assert clock.pauses == []
+
+
+def test_many_lost_races_in_a_row_are_survived(fake_forge, client):
+    for at in range(2, 22, 2):
+        fake_forge.inject(status(409, "the issue is already changed"), at)
+    client.edit()
+    assert fake_forge.body(1) == "Text[cost]"
+
+
+def test_an_editor_that_always_undoes_the_write_ends_in_a_failure(fake_forge, client):
+    fake_forge.inject(after(lambda: fake_forge.set_body(1, "Theirs")), lasting=True)
+    with pytest.raises(DescriptionError, match="kept changing"):
+        client.edit()
 
 
 def test_a_recheck_that_cannot_read_leaves_the_update_standing(fake_forge, client):
     fake_forge.inject(status(500), at=3, lasting=True)
-    assert client.edit(recheck=True).changed
+    assert client.edit().changed
 
 
 def test_a_loss_that_cannot_be_repaired_is_a_failure(fake_forge, client):
     fake_forge.inject(after(lambda: fake_forge.set_body(1, "Theirs")), at=2)
     fake_forge.inject(status(500), at=4, lasting=True)
     with pytest.raises(ForgeError, match="HTTP 500"):
-        client.edit(recheck=True)
+        client.edit()
 
 
 @pytest.mark.parametrize(

@@ -1,114 +1,367 @@
+"""The list of runs: what it shows, and what it makes of the things that happen to descriptions."""
+
+import itertools
+import re
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from runcost_action import Cost, Run, summarize
-from runcost_action.app.settings import parse_settings
+from runcost_action import Cost, summarize
+from runcost_action.count.sums import as_run, totals_of
 from runcost_action.errors import DescriptionError
-from runcost_action.publish import run_list
-from runcost_action.publish.description import BLOCK, HISTORY, read_region, splice
+from runcost_action.publish.description import read_region, splice
+from runcost_action.publish.options import Options
+from runcost_action.publish.records import RECORD
 from runcost_action.publish.revision import Revision
-from tests.logs import FIXTURES, TWO_RUNS, zip_of
+from runcost_action.publish.run_list import read_runs
+from runcost_action.publish.run_table import counted
+from runcost_action.render.markers import BLOCK, HISTORY
+from runcost_action.report import Origin
+from tests.logs import FIXTURES, TWO_RUNS, answer, header, write_log, zip_of
 
-WHOLE = parse_settings({"scope": "pull-request"}, [])
-SAMPLE = summarize(FIXTURES / "pi/whole-run.pinned")
+PR = 12
+LINK = "https://forge.example/owner/repo/actions/runs/12345678901"
+SEQUENCES = FIXTURES / "sequences"
+PATCHMILLS_BODY = (TWO_RUNS / "pr-body.md").read_text(encoding="utf-8")
+PI = summarize(FIXTURES / "pi/whole-run.pinned")
+CLAUDE = summarize(FIXTURES / "agents/claude-action")
+CODEX = summarize(FIXTURES / "agents/codex-action", estimate_missing_cost=True)
 
 
-def run(name, cost=0.00004, currency="USD", **fields):
-    totals = {"prompt_tokens": 1000, "output_tokens": 1, "estimated_cost_usd": cost if currency == "USD" else None}
-    record = Run(id=name, fingerprint=f"{name}{cost}", costs=(Cost(cost, currency),), **totals | fields)
-    return replace(SAMPLE, runs=(record,))
+def named(report, **fields):
+    return replace(report, runs=tuple(replace(run, **fields) for run in report.runs))
 
 
-def publish(body, *reports, limit=65_536, url="https://forge.example/owner/repo/actions/runs/12345678901"):
+@pytest.fixture
+def run(tmp_path):
+    """Makes the report of a one-response session, which starts at second `number` and has that many output tokens."""
+
+    def make(number, cost=1, **fields):
+        records = header(number), answer(f"answer-{number}", number, cost=cost, output=number)
+        return named(summarize(write_log(tmp_path / f"{number}/s.jsonl", *records)), **fields)
+
+    return make
+
+
+def publish(body, *reports, limit=65_536, pr=PR, ledger=()):
     for report in reports:
-        body = Revision(report, WHOLE, url).apply(body, limit)
+        body = Revision(report, Options(), pr, ledger).apply(body, limit)
     return body
 
 
-def total(body):
-    return run_list.total(run_list.parse(read_region(body, HISTORY)))
+def block_alone(report):
+    return Revision(report, Options()).apply("")
 
 
-def test_each_run_counts_once_at_full_precision():
-    body = publish("Text", run("a"), run("b"), run("c"), run("a"))
-    assert total(body).estimated_cost_usd == pytest.approx(0.00012)
-    assert "**Pull request total: $0.0001** over 3 runs" in body
-    assert "| [a](https://forge.example/owner/repo/actions/runs/12345678901) | 1,000 | 1 | $0.0000 " in body
+def total(body, pr=PR):
+    return counted(read_runs(body, pr)).total
 
 
-def test_the_same_run_replaces_its_row_and_keeps_its_link():
-    body = publish(publish("", run("a", 1), run("b", 2)), run("a", 4), url="https://forge.example/rerun")
-    assert (total(body).estimated_cost_usd, "rerun" in body) == (6, False)
+def usd(body):
+    return pytest.approx(total(body).estimated_cost_usd)
+
+
+def headline(body):
+    return re.search("## Agent cost of this pull request: (.*)", body)[1]
+
+
+def visible(body):
+    return re.sub(r"<!--.*?-->\n?", "", MarkdownIt().enable("table").render(body))
+
+
+def edit_row(body, name, change):
+    return "\n".join(change(line) if line.startswith(f"| {name} ") else line for line in body.split("\n"))
+
+
+def test_the_only_run_shows_just_patchmills_block():
+    text = PATCHMILLS_BODY[: PATCHMILLS_BODY.index("<!--")]
+    for old in (text, PATCHMILLS_BODY):
+        body = publish(old, PI)
+        assert body == f"{text}{read_region(body, HISTORY)}\n\n{read_region(PATCHMILLS_BODY, BLOCK)}"
+        assert visible(body) == visible(PATCHMILLS_BODY)
+        assert total(body).estimated_cost_usd == pytest.approx(0.18303775, abs=1e-12)
+
+
+def test_the_second_run_brings_the_total_and_rows_that_say_what_ran(run):
+    first = run(1, 0.25, title="Fix the tests (again)", origin=Origin(workflow="CI", run_url=LINK))
+    second = run(61, 0.5, outcome="failed", origin=Origin(workflow="Agent", job="review"))
+    assert RECORD.sub("…", publish("Text", second, first)).split("\n")[:10] == [
+        "Text",
+        "",
+        HISTORY.start,
+        "",
+        "## Agent cost of this pull request: $0.7500 over 2 runs",
+        "",
+        "| Run | Started (UTC) | Agent | Prompt tokens | Output tokens | Estimated cost |",
+        "| --- | ------------- | ----- | ------------: | ------------: | -------------: |",
+        f"| [Fix the tests (again)]({LINK}) | 2026-07-19 12:00 | Pi | 123 | 1 | $0.2500 … |",
+        "| Agent / review, failed | 2026-07-19 12:01 | Pi | 123 | 61 | $0.5000 … |",
+    ]
+    assert "\n## Patchmill run cost (latest run)\n" in publish("Text", first, second)
+
+
+def test_a_record_is_short_and_keeps_the_split_by_stage_and_model():
+    origin = Origin(repository="owner/repo", workflow="Agent", job="fix", run_url=LINK, pull_request=PR, branch="fix-7")
+    body = publish("", named(CLAUDE, origin=origin))
+    (stored,) = read_runs(body, PR).runs
+    assert (stored.stages, stored.origin) == (CLAUDE.stages, origin)
+    assert len(RECORD.search(body)[0]) < 500
+
+
+def test_each_run_counts_once_at_full_precision(run):
+    body = publish("Text", *(run(number, 0.00004) for number in (1, 2, 3, 1)))
+    assert usd(body) == 0.00012
+    assert headline(body) == "$0.0001 over 3 runs"
+
+
+def test_a_rerun_changes_nothing_and_the_first_link_stays(run):
+    body = publish("", run(1, origin=Origin(run_url=LINK)), run(2))
+    assert publish(body, run(2, origin=Origin(pull_request=PR))) is body
+    assert LINK in publish(body, run(1, origin=Origin(run_url=f"{LINK[:-1]}9")))
 
 
 def test_a_run_is_known_from_any_upload_root_and_from_its_state(tmp_path):
     session_root = zip_of(FIXTURES / "pi/whole-run.pinned", tmp_path / "logs.zip")
     uploads = [summarize(path) for path in (session_root, TWO_RUNS / "runs", TWO_RUNS / "runs/issue-7.json")]
-    for order in (uploads, uploads[::-1], uploads[::-2]):
-        assert total(publish("", *order)).estimated_cost_usd == pytest.approx(0.18303775)
-
-
-def test_flags_and_odd_currencies_survive_in_the_list():
-    body = publish(
-        "", run("a", 1, complete=False), run("b", 2, "--> | @x", list_price=True, unpriced=True), run("c", 4)
-    )
-    summed = total(body.replace("\n", "\r\n"))
-    assert summed.costs == (Cost(5, "USD"), Cost(2, "--> | @x"))
-    assert (summed.complete, summed.list_price, summed.unpriced) == (False, True, True)
-
-
-def test_the_list_outlives_a_rewritten_block_and_the_run_scope():
-    body = splice(publish("Text", run("a", 1)), BLOCK, f"{BLOCK.start}\nPatchmill's own\n{BLOCK.end}")
-    body = Revision(run("x", 8), parse_settings({}, [])).apply(body)
-    assert total(publish(body, run("b", 2))).estimated_cost_usd == 3
+    for order in itertools.permutations(uploads):
+        assert usd(publish("", *order)) == 0.18303775
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("sequence", "field", "expected"),
     [
-        ("$1.0000 <", "$0.1000 <"),
-        (" 1.0:USD", " 0.1:USD"),
-        (" 1.0:USD", " nan:USD"),
-        ("| 1,000 |", "| lots |"),
-        (" -->", ""),
+        ("claude-growing-folder", "estimated_cost_usd", 0.1753),
+        ("claude-resumed-json", "estimated_cost_usd", 0.1823),
+        ("codex-resumed-exec", "prompt_tokens", 47_615),
+        ("patchmill-finish-only", "estimated_cost_usd", 0.1930),
     ],
 )
-def test_an_edited_row_is_refused(old, new):
-    region = read_region(publish("", run("a", 1)), HISTORY).split("\n")
-    with pytest.raises(DescriptionError, match="was edited"):
-        run_list.parse("\n".join(line.replace(old, new) if line.startswith("| [a]") else line for line in region))
+def test_overlapping_uploads_give_one_total_in_any_order(sequence, field, expected):
+    reports = [summarize(folder) for folder in (SEQUENCES / sequence).iterdir()]
+    for order in itertools.permutations(reports):
+        body = ""
+        for report in order * 2:
+            body = publish(body, report)
+            assert publish(body, report) is body
+        assert round(getattr(total(body), field), 4) == expected
 
 
-def test_hundreds_of_runs_fit_and_still_count_once():
-    body = publish("x" * 40_000, *(run(f"run-2027-01-02T08-45-{number}Z", 0.5) for number in range(400)))
-    body = publish(body, run("run-2027-01-02T08-45-0Z", 0.5))
-    assert len(body) <= 65_536
-    assert body.startswith("x" * 40_000)
-    assert "**Pull request total: $200.0000** over 400 runs" in body
+def test_marks_and_odd_currencies_survive_in_the_list(run):
+    odd = totals_of(prompt_tokens=5, output_tokens=5, costs=[Cost(2, "--> | @x")], list_price=True, complete=False)
+    body = publish("", run(1), replace(PI, runs=(replace(as_run(odd), id="odd"),)), run(2, 4))
+    assert total(body).costs == (Cost(5, "USD"), Cost(2, "--> | @x"))
+    assert (total(body).complete, total(body).list_price) == (False, True)
 
 
-@pytest.mark.parametrize("name", ["Run", "\u200b"])
-def test_any_run_id_makes_a_row_that_reads_back(name):
-    assert total(publish("", run(name, 1), run("b", 2), url=None)).estimated_cost_usd == 3
+@pytest.mark.parametrize(
+    "title", ["Run", "**Total**", "\u200b", "a | b", "<!-- x", "](x) @author", "Earlier run", "\\"]
+)
+def test_any_title_makes_a_row_that_reads_back(run, title):
+    body = publish("", run(1, title=title, origin=Origin(run_url=LINK)), run(2, 2, title=title))
+    assert (usd(body), total(body).complete) == (3, True)
+    assert re.findall(r'href="(.*?)"', visible(body)) == [LINK]
 
 
-def test_a_list_squashed_onto_one_line_is_refused():
-    with pytest.raises(DescriptionError, match="was edited"):
-        run_list.parse(read_region(publish("", run("a", 1)), HISTORY).replace("\n", " "))
+def test_only_a_workflow_run_is_linked(run):
+    assert "href" not in visible(publish("", run(1, origin=Origin(run_url="https://x.example/sign-in")), run(2)))
 
 
-def folded(names):
-    return run_list.fold([run_list.row_for(run(name, 1).runs[0], None) for name in names], 1)
+class TestEditsToTheDescription:
+    @pytest.fixture
+    def body(self, run):
+        return publish("Text", run(1, 1, title="A"), run(2, 2, title="B"), run(3, 4, title="C"))
+
+    @pytest.mark.parametrize(
+        "change",
+        [
+            lambda body: body.replace("\n", "\r\n"),
+            lambda body: body.replace(" | ", "   |  ").replace("|\n", "|  \n"),
+            lambda body: body.replace("$1.0000", "$0.0001").replace("$7.0000", "free"),
+            lambda body: edit_row(body, "A", lambda line: f"{line}\n{line}"),
+            lambda body: body.replace(" |\n| B", " | | B"),
+            lambda body: body.replace("\n\n| Run", "\n\nA remark.\n\n| Run"),
+        ],
+    )
+    def test_an_edit_that_spares_the_records_changes_no_figure(self, body, run, change):
+        assert headline(publish(change(body), run(4, 8))) == "$15.0000 over 4 runs"
+
+    def test_line_ends_from_a_browser_are_no_reason_to_write(self, body, run):
+        saved = body.replace("\n", "\r\n")
+        assert publish(saved, run(3, 4, title="C")) is saved
+
+    @pytest.mark.parametrize(("row", "left"), [("A", "$14.0000"), ("C", "$11.0000")])
+    def test_deleting_a_row_takes_its_run_out(self, body, run, row, left):
+        assert headline(publish(edit_row(body, row, lambda line: ""), run(4, 8))) == f"{left} over 3 runs"
+
+    @pytest.mark.parametrize(
+        "change",
+        [
+            lambda line: RECORD.sub("", line),
+            lambda line: line.replace(f":2 {PR} ", ":2 13 "),
+            lambda line: line.replace("run:2", "run:3"),
+            lambda line: line[:-30] + line[-29:],
+            lambda line: line[:-30],
+        ],
+    )
+    def test_a_damaged_record_marks_the_total_until_its_run_is_known_again(self, body, run, change):
+        damaged = publish(edit_row(body, "B", change), run(4, 8))
+        assert headline(damaged) == "≥ $13.0000 over 3 runs"
+        assert "| Not counted: B | 2026-07-19 12:00 | Pi | 123 | 2 | $2.0000" in damaged
+        assert publish(damaged, run(4, 8)) is damaged
+        assert headline(publish(damaged, run(2, 2))) == "$15.0000 over 4 runs"
+        assert headline(publish(damaged, run(4, 8), ledger=run(2, 2).runs)) == "$15.0000 over 4 runs"
+
+    def test_the_block_stands_in_for_the_only_runs_damaged_record(self):
+        body = publish("", CLAUDE).replace("run:2", "run:")
+        assert headline(publish(body, PI)) == "$0.2521 over 2 runs"
+
+    @settings(max_examples=150)
+    @given(st.data())
+    def test_no_garbling_stops_a_publish_or_gives_a_plain_wrong_total(self, data):
+        body = publish("", PI, CLAUDE)
+        rows = slice(body.index("\n", body.index("| ---")) + 1, body.index("\n\n<!-- block"))
+        start = data.draw(st.integers(rows.start, rows.stop))
+        stop = min(start + data.draw(st.integers(0, 40)), rows.stop)
+        typed = data.draw(st.sampled_from(["", "\n", "|", "<!--", "-->", "`", "\\"]) | st.text(max_size=3))
+        revised = publish(body[:start] + typed + body[stop:], CODEX)
+        whole = sum(report.estimated_cost_usd for report in (PI, CLAUDE, CODEX))
+        assert usd(revised) == whole or (total(revised).estimated_cost_usd < whole and "≥" in headline(revised))
+        assert publish(revised, CODEX) is revised
+
+    def test_a_description_copied_to_another_pull_request_brings_no_cost(self, body, run):
+        assert read_runs(body, 13).runs == ()
+        assert total(publish(body, run(4, 8), pr=13), 13).estimated_cost_usd == 8
+
+    def test_the_ledger_restores_a_replaced_description(self, body, run):
+        ledger = read_runs(body, PR).runs
+        assert headline(publish("New text", run(4, 8), ledger=ledger)) == "$15.0000 over 4 runs"
+
+    def test_broken_markers_stop_the_edit_and_are_unreadable(self, body, run):
+        broken = body.replace(HISTORY.end, "")
+        with pytest.raises(DescriptionError, match="without its mate"):
+            publish(broken, run(4))
+        assert read_runs(broken, PR).unreadable == 1
+
+    def test_a_job_puts_back_every_row_that_it_has_seen(self, body, run):
+        revision = Revision(run(4, 8), Options(), PR)
+        ours = revision.apply(body)
+        stale = publish("Text", run(5, 16))
+        assert revision.is_kept(publish(ours, run(5, 16)))
+        assert not revision.is_kept(stale)
+        assert headline(revision.apply(stale)) == "$31.0000 over 5 runs"
 
 
-def test_runs_lost_from_a_folded_row_are_put_back_or_refused():
-    for stale in (folded("ab"), folded("b"), folded("a") + folded("c")):
-        assert run_list.total(run_list.restore(stale + folded("x"), folded("abc"))).estimated_cost_usd == 4
-    assert run_list.restore(folded("abcx"), folded("abc")) == folded("abcx")
-    with pytest.raises(DescriptionError, match="cannot be put back"):
-        run_list.restore(folded("abx"), folded("abc"))
+class TestABlockWithNoRecord:
+    PLAN, LATER = (summarize(SEQUENCES / "claude-growing-folder" / name) for name in ("plan", "later"))
+    BY_PHASE = (
+        f"{BLOCK.start}\n\n## Patchmill run cost\n\n| Phase | Model | Prompt tokens | Output tokens | Cost |\n"
+        "| - | - | -: | -: | -: |\n| Implementation | other | {0} | 3,419 | {1} |\n"
+        f"| **Total** |  | **{{0}}** | **3,419** | **{{1}}** |\n\n{BLOCK.end}"
+    )
+
+    def test_becomes_a_row_with_its_stages_and_models(self):
+        body = publish(PATCHMILLS_BODY, CLAUDE)
+        assert headline(body) == "$0.2521 over 2 runs"
+        assert "| Earlier run | — | Pi | 106,834 | 3,419 | $0.1830 " in body
+        assert [stage.stage for stage in read_runs(body, PR).runs[0].stages] == [stage.stage for stage in PI.stages]
+
+    def test_gives_way_to_its_own_run(self):
+        body = publish(PATCHMILLS_BODY, CLAUDE, PI)
+        assert usd(body) == PI.estimated_cost_usd + CLAUDE.estimated_cost_usd
+        assert "Earlier run" not in body
+
+    def test_keeps_its_marks(self):
+        assert headline(publish(block_alone(CODEX), PI)).startswith("~$")
+
+    def test_is_no_new_run_when_patchmill_rewrites_it(self):
+        body = splice(publish("", PI, CLAUDE), BLOCK, read_region(PATCHMILLS_BODY, BLOCK))
+        assert headline(publish(body, CLAUDE)) == "$0.2521 over 2 runs"
+
+    def test_is_patchmills_run_although_it_leaves_out_a_compaction(self):
+        report = summarize(SEQUENCES / "patchmill-finish-only/first")
+        assert headline(publish(PATCHMILLS_BODY, report, CLAUDE)) == "$0.2621 over 2 runs"
+
+    @pytest.mark.parametrize("between", [(), (PI,)])
+    def test_is_never_added_to_a_run_that_may_hold_it(self, between):
+        later = named(self.LATER, started_at=PI.runs[0].started_at)
+        body = publish(block_alone(self.PLAN), *between, later, PI)
+        assert headline(body) == "≥ $0.3583 over 2 runs"
+        assert "| Not counted: Earlier run |" in body
+        assert headline(publish(body, self.PLAN)) == "$0.3583 over 3 runs"
+
+    @pytest.mark.parametrize(("prompt", "shown"), [("106,834", "$0.2521"), ("999,999", "≥ $0.2521")])
+    def test_that_sums_an_issue_is_not_added_to_the_issues_runs(self, prompt, shown):
+        assert headline(publish(self.BY_PHASE.format(prompt, "$0.1830"), PI, CLAUDE)) == f"{shown} over 2 runs"
+
+    @pytest.mark.parametrize(("cost", "shown"), [("Unavailable", "≥ $0.0691"), ("$1.0000 (partial)", "≥ $1.0691")])
+    def test_with_no_whole_cost_marks_the_total(self, cost, shown):
+        assert headline(publish(self.BY_PHASE.format("5", cost), CLAUDE)) == f"{shown} over 2 runs"
 
 
-@pytest.mark.parametrize(("cost", "shown"), [(1, "$2.0000"), (5, "≥ $2.0000")])
-def test_a_folded_run_that_has_changed_makes_the_total_a_lower_bound(cost, shown):
-    assert f"total: {shown}**" in publish(run_list.render(folded("ab")), run("a", cost))
+class TestStoredFormats:
+    FORMAT_1 = (FIXTURES / "version-1/description.md").read_text(encoding="utf-8")
+
+    def test_format_1_opens_whole(self):
+        table = counted(read_runs(self.FORMAT_1, PR))
+        assert table.total.estimated_cost_usd == pytest.approx(1.61734375, abs=1e-12)
+        assert (table.total.prompt_tokens, table.total.output_tokens) == (316_420, 7_077)
+        assert (table.run_count, table.damaged) == (5, ())
+
+    def test_format_1_keeps_its_total_links_and_text(self):
+        body = publish(self.FORMAT_1, summarize(TWO_RUNS / "runs", scope="pull-request"))
+        assert headline(body) == "≥ ~$1.6173 over 5 runs"
+        assert body.startswith(f"Adds a greeting.\n\nCloses #7\n\n{HISTORY.start}")
+        assert body.endswith(BLOCK.end)
+        assert "| [run-1790970000000](https://forge.example/demo/demo/actions/runs/3) | — | — | 1,000 |" in body
+        assert headline(publish(body, CLAUDE)) == "≥ ~$1.6864 over 6 runs"
+
+    @pytest.mark.parametrize(
+        ("old", "new"),
+        [("$1.0000 <", "$0.1000 <"), (" 1.0:USD", " 0.1:USD"), (" 1.0:USD", " 1e999:USD"), ("| 2,000 |", "| lots |")],
+    )
+    def test_an_edited_row_of_format_1_is_not_counted(self, old, new):
+        body = publish(self.FORMAT_1.replace(old, new), PI)
+        assert headline(body) == "≥ ~$0.6173 over 3 runs"
+        assert "| Not counted: 2 earlier runs | — | — |" in body
+
+    @pytest.mark.parametrize(
+        ("name", "runs", "cost", "unreadable"), [("description.md", 5, 0.0, 2), ("description-one-run.md", 1, 0.0, 0)]
+    )
+    def test_format_2_opens_whole(self, name, runs, cost, unreadable):
+        listed = read_runs((FIXTURES / "version-2" / name).read_text(encoding="utf-8"), PR)
+        assert counted(listed).run_count == runs
+        assert counted(listed).total.estimated_cost_usd == pytest.approx(cost, abs=1e-9)
+        assert listed.unreadable == unreadable
+
+
+class TestLongLists:
+    def test_many_runs_fit_and_still_count_once(self, run):
+        origin = Origin(workflow="Agent", job="fix", run_url=LINK)
+        reports = [run(number, 0.5, origin=origin) for number in range(1, 401)]
+        body = publish("x" * 40_000, *reports[:60])
+        body = publish(body, reports[-1], ledger=[report.runs[0] for report in reports])
+        body = publish(body, reports[0])
+        assert len(body) <= 65_536
+        assert body.startswith("x" * 40_000)
+        assert headline(body) == "$200.0000 over 400 runs"
+        assert publish(body, reports[0], ledger=[report.runs[0] for report in reports]) is body
+
+    def test_a_folder_that_grows_with_each_run_is_counted_once(self, run, tmp_path):
+        body = ""
+        for number in range(1, 61):
+            run(number)
+            body = publish(body, summarize(tmp_path))
+        assert headline(body) == "$60.0000 over 60 runs"
+        assert len(body) < 20_000
+
+    def test_less_room_costs_rows_and_never_money(self, run):
+        reports = [run(number) for number in range(1, 14)]
+        roomy = publish("", *reports)
+        for limit in (len(roomy) - 1, 2000):
+            body = publish(roomy, reports[0], limit=limit)
+            assert len(body) <= limit
+            assert headline(body) == "$13.0000 over 13 runs"
+            assert " earlier runs |" in body

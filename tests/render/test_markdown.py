@@ -115,11 +115,31 @@ def test_a_long_description_gets_less_detail_and_is_never_cut(tmp_path):
         revision.apply(text, limit=len(bodies[-1]) - 1)
 
 
-def test_the_job_summary_leads_with_the_total():
-    summary = render_summary(summarize(FIXTURES / "acp/factory-two-steps.jsonl"), "Cost", NO_BUDGET)
-    assert summary.startswith("## Cost\n\n**$0.0531** · 168,768 prompt tokens · 1,630 output tokens · 86% of prompt")
-    assert "| Implement | ███████████████ | 73% |" in summary
-    assert "| implement | Implement | haiku | completed | 5 | 22.3k / 200k · 11% | $0.039 |" in summary
+@pytest.mark.parametrize(
+    ("sample", "title"),
+    [("pi/plain.latest", "Patchmill"), ("agents/claude-action", "Claude Code"), ("agents/codex-action", "Codex")],
+)
+def test_the_default_title_names_the_agent(sample, title):
+    assert f"\n## {title} run cost\n" in block(summarize(FIXTURES / sample))
+
+
+def test_several_agents_share_a_title():
+    assert "\n## Agent run cost\n" in block(summarize(FIXTURES / "pi/plain.latest", FIXTURES / "agents/claude-action"))
+
+
+def test_a_failure_and_the_verdict_come_before_the_table():
+    paragraphs = block(summarize(FIXTURES / "agents/claude-action-max-turns"), budget="0.01").split("\n\n")
+    assert paragraphs[2] == "**The run failed.**"
+    assert paragraphs[3].startswith("**Over budget:**")
+
+
+def test_only_patchmills_block_repeats_its_total_as_a_subtotal(tmp_path):
+    write_log(tmp_path / "s.jsonl", answer("a", model="large"), answer("b", model="small", stop="error"))
+    assert "subtotal" in block(summarize(tmp_path))
+    assert "failed" not in block(summarize(tmp_path))
+    claude = summarize(FIXTURES / "agents/claude-action")
+    assert len(claude.stages[0].models) > 1
+    assert "subtotal" not in block(claude)
 
 
 @pytest.mark.parametrize("stages", [300, 1500])

@@ -1,0 +1,51 @@
+"""The hidden comments in a list of runs.
+
+    <!-- run:2 12 5f3a9c01 bY9BCsIwEEX… -->    a run's record, written for pull request 12, with a checksum
+    <!-- maybe:2 12 0b7e44d2 q1YqyS… -->       the same for a block that may be part of another run
+    <!-- block:2 9c1185a5 -->                  a checksum of the total in the block that we last wrote
+
+The packed text cannot close the comment, mention anyone or close an issue, even in a squash merge's message.
+"""
+
+import re
+import zlib
+from typing import Literal, NamedTuple
+
+from runcost_action.count.packing import pack, unpack
+from runcost_action.render import markdown
+from runcost_action.report import Run
+
+Kind = Literal["run", "maybe"]
+
+NO_PULL_REQUEST = 0  # Markdown that was printed, not published, may be pasted into any pull request.
+RECORD = re.compile(r"<!-- (run|maybe):2 (\d{1,18}) ([0-9a-f]{8}) ([\w+/]+) -->", re.ASCII)
+BLOCK_MARK = re.compile(r"<!-- block:2 \w* -->")
+
+
+class Record(NamedTuple):
+    kind: str
+    pull_request: int
+    run: Run
+
+
+def record_comment(kind: Kind, pull_request: int, run: Run) -> str:
+    packed = pack(run)
+    return f"<!-- {kind}:2 {pull_request} {_checksum(kind, str(pull_request), packed)} {packed} -->"
+
+
+def read_record(comment: re.Match[str]) -> Record | None:
+    """None if it was changed."""
+    kind, pull_request, checksum, packed = comment.groups()
+    run = unpack(packed) if checksum == _checksum(kind, pull_request, packed) else None
+    return Record(kind, int(pull_request), run) if run else None
+
+
+def block_mark(block: str) -> str:
+    """Tells the block that we wrote from one that Patchmill or an older run-cost has put in its place."""
+    rows = map(markdown.cells, block.split("\n"))
+    total = next((cells for cells in rows if cells[:1] == ["**Total**"]), [])
+    return f"<!-- block:2 {_checksum(*total)} -->"
+
+
+def _checksum(*words: str) -> str:
+    return f"{zlib.crc32(' '.join(words).encode(errors='replace')):08x}"

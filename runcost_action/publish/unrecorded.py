@@ -1,0 +1,149 @@
+"""Runs that a description shows without a record: a block that someone else wrote, and the rows of format 1."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from runcost_action.count.sums import add_tables, add_up, as_run, model_row, stage_row, table_of, totals_of, with_totals
+from runcost_action.render import figures, markdown
+from runcost_action.report import USD, Cost, Origin, Run, RunHashes, Totals
+from runcost_action.stages import KNOWN_STAGES, stage_label
+
+BLOCK_OF_ONE_RUN = "Earlier run"
+BLOCK_OF_AN_ISSUE = "Patchmill's runs"  # Newer Patchmill adds up all of an issue's runs, by phase.
+
+_COUNT = re.compile(r"(≥ )?(\d[\d,]{0,24})", re.ASCII)
+_AMOUNT = re.compile(r"(\$)?(\d[\d,]{0,24}(?:\.\d+)?)(?: ([^ (][^`]*))?", re.ASCII)
+_AGENTS = re.compile(r"The figures come from the logs of (.+?); ")
+_LINK = re.compile(r"\[(.*)\]\((\S+)\)")
+_STAGE_OF_LABEL = {label: stage for stage, label in KNOWN_STAGES.items()}
+# The last cell of a format 1 row: $0.0389 <!-- ffd3b6ec/1dc513ae cl 0.038895:USD -->
+_HASHES = r"[0-9a-f]*/[0-9a-f]*"
+_FORMAT_1 = re.compile(rf"(.+) <!-- ({_HASHES}(?:,{_HASHES})*) ([cltu]+|n)((?: \d[\d.e+-]*:[^ :<]*)*) -->", re.ASCII)
+
+
+def shown_totals(prompt: str, output: str, cost: str) -> Totals:
+    """The figures in a row's last three cells, as exact as they are shown."""
+    counts = [_COUNT.fullmatch(cell.strip("*")) for cell in (prompt, output)]
+    prompt_tokens, output_tokens = (int(count[2].replace(",", "")) if count else None for count in counts)
+    amounts = [_AMOUNT.search(part) for part in cost.strip("*").split(" + ")]
+    return totals_of(
+        prompt_tokens=prompt_tokens,
+        output_tokens=output_tokens,
+        costs=[Cost(float(a[2].replace(",", "")), USD if a[1] else a[3]) for a in amounts if a and (a[1] or a[3])],
+        complete=all(a and (a[1] or a[3]) for a in amounts) and "≥" not in cost and "partial" not in cost,
+        tokens_complete=all(count and not count[1] for count in counts),
+        list_price="~" in cost,
+    )
+
+
+def block_run(block: str) -> Run | None:
+    """The run that a block shows, if it has a total."""
+    rows = [cells for line in block.split("\n") if len(cells := markdown.cells(line)) == 5]
+    total = next((shown_totals(*cells[2:]) for cells in rows if cells[0] == "**Total**"), None)
+    if total is None:
+        return None
+    by_stage = []
+    for label, model, *shown in rows[2:]:
+        if not label.startswith("**"):
+            totals, stage = shown_totals(*shown), markdown.plain(label)
+            row = stage_row(_STAGE_OF_LABEL.get(stage, stage), [model_row(markdown.plain(model), totals)], totals)
+            by_stage.append(table_of([row], totals))
+    table = add_tables(by_stage)
+    # The rounded rows may add up to a little more or less than the total, which is the better figure.
+    run = with_totals(as_run(table), total) if same_tokens(table, total) else as_run(total)
+    named = _AGENTS.search(block)
+    return replace(
+        run,
+        title=BLOCK_OF_AN_ISSUE if rows[0][0] == "Phase" else BLOCK_OF_ONE_RUN,
+        agents=tuple(map(markdown.plain, re.split(", | and ", named[1]))) if named else ("Pi",),
+    )
+
+
+def is_from_block(run: Run) -> bool:
+    return run.title in (BLOCK_OF_ONE_RUN, BLOCK_OF_AN_ISSUE) and not (run.fingerprint or run.spans or run.stands_for)
+
+
+def same_tokens(one: Totals, other: Totals) -> bool:
+    if one.prompt_tokens is None:
+        return other.prompt_tokens is None and _rounded(one) == _rounded(other)
+    return (one.prompt_tokens, one.output_tokens) == (other.prompt_tokens, other.output_tokens)
+
+
+def is_shown_by(block: Run, runs: Sequence[Run]) -> bool:
+    """Whether the block is surely about these runs, or some of them."""
+    alike = _of_its_agents(block, runs)
+    if any(same_tokens(block, run) for run in runs) or (alike and same_tokens(block, add_up(alike))):
+        return True
+    # Patchmill writes a block for its own run. It leaves out compactions, so it can be smaller than our count.
+    patchmills = [run for run in alike if run.id and run.agents == ("Pi",)]
+    return bool(patchmills) and _fits_in(block, patchmills)
+
+
+def may_be_part_of(block: Run, runs: Sequence[Run]) -> bool:
+    """A block of $0.08 may be a run of its own, or the start of a session that has since grown to $0.13."""
+    alike = _of_its_agents(block, runs)
+    return bool(alike) and (block.title == BLOCK_OF_AN_ISSUE or _fits_in(block, alike))
+
+
+def format_1_run(cells: list[str]) -> Run | None:
+    """The run in a row of format 1, unless its cost was edited."""
+    stored = _FORMAT_1.fullmatch(cells[-1]) if len(cells) == 4 else None
+    if not stored:
+        return None
+    shown_cost, identities, flags, amounts = stored.groups()
+    shown = shown_totals(cells[1], cells[2], shown_cost)
+    try:
+        costs = [Cost(float(amount), unquote(code)) for amount, code in (item.split(":") for item in amounts.split())]
+    except ValueError:
+        return None
+    if not all(math.isfinite(cost.amount) for cost in costs):
+        return None
+    totals = totals_of(
+        prompt_tokens=shown.prompt_tokens,
+        output_tokens=shown.output_tokens,
+        costs=costs,
+        complete="c" not in flags,
+        tokens_complete="t" not in flags,
+        list_price="l" in flags,
+        unpriced="u" in flags,
+    )
+    has_edited_tokens = not all(cell == figures.UNKNOWN or _COUNT.fullmatch(cell) for cell in cells[1:3])
+    if _rounded(shown) != _rounded(totals) or has_edited_tokens:
+        return None
+    link = _LINK.fullmatch(cells[0])
+    return replace(
+        as_run(totals),
+        title=markdown.plain(link[1] if link else cells[0]),
+        origin=Origin(run_url=link[2]) if link else None,
+        stands_for=tuple(RunHashes(*pair.split("/")) for pair in identities.split(",")),
+    )
+
+
+def _rounded(totals: Totals) -> list[str]:
+    return [str(figures.rounded(cost.amount, 4)) for cost in totals.costs if figures.rounded(cost.amount, 4)]
+
+
+def _of_its_agents(block: Run, runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if not set(run.agents).isdisjoint(block.agents)]
+
+
+def _fits_in(block: Run, runs: Sequence[Run]) -> bool:
+    """Whether the runs have at least the block's tokens, for each of its stages and models."""
+    return _tokens_by_row([block]) <= _tokens_by_row(runs)
+
+
+def _tokens_by_row(runs: Sequence[Run]) -> Counter[tuple[str, ...]]:
+    tokens: Counter[tuple[str, ...]] = Counter()
+    for run in runs:
+        tokens["prompt",] += run.prompt_tokens or 0
+        for stage in run.stages:
+            for row in stage.models:
+                if row.model:  # A block that was short of room has a row for each stage, and no models.
+                    tokens[stage_label(stage.stage), row.model, "prompt"] += row.prompt_tokens or 0
+                    tokens[stage_label(stage.stage), row.model, "output"] += row.output_tokens or 0
+    return tokens

@@ -1,0 +1,57 @@
+"""Publishing any parts of the sample logs, one after another, gives the total of one report over all of them."""
+
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runcost_action import RunCostError, summarize
+from tests.logs import FIXTURES
+from tests.publish.test_run_list import publish, total
+
+SAMPLES = [
+    "agents/claude-transcript-resume-fork",
+    "agents/claude-transcript-subagent",
+    "agents/claude-json-resume-fork",
+    "agents/claude-stream-resume-fork",
+    "agents/codex-both-resume-fork",
+    "agents/codex-exec-resume",
+    "agents/gemini-json-resume",
+    "agents/opencode-run-resume-fork",
+    "pi/subagent-fork.latest",
+    "pi/whole-run.pinned",
+]
+LOGS = {sample: sorted(path for path in (FIXTURES / sample).rglob("*.json*")) for sample in SAMPLES}
+
+
+@st.composite
+def uploads(draw):
+    samples = draw(st.lists(st.sampled_from(SAMPLES), min_size=1, max_size=2, unique=True))
+    logs = [log for sample in samples for log in LOGS[sample]]
+    return draw(st.lists(st.lists(st.sampled_from(logs), min_size=1, unique=True), min_size=2, max_size=4))
+
+
+def report_of(logs, folder):
+    for log in logs:
+        target = folder / log.relative_to(FIXTURES)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(log, target)
+    try:
+        return summarize(folder, estimate_missing_cost=False)
+    except RunCostError:  # These files hold no usage.
+        return None
+
+
+@settings(max_examples=60)
+@given(uploads())
+def test_the_total_is_that_of_one_report_or_a_marked_lower_bound(tmp_path_factory, parts):
+    reports = [report_of(logs, tmp_path_factory.mktemp("part")) for logs in parts]
+    published = {log for logs, report in zip(parts, reports, strict=True) if report for log in logs}
+    if not published:
+        return
+    whole = report_of(published, tmp_path_factory.mktemp("whole"))
+    listed = total(publish("", *filter(None, reports)))
+    for field, is_complete in (("prompt_tokens", listed.tokens_complete), ("estimated_cost_usd", listed.complete)):
+        got, expected = getattr(listed, field) or 0, getattr(whole, field) or 0
+        assert got == pytest.approx(expected) or (got < expected and not is_complete)
