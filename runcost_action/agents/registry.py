@@ -51,15 +51,20 @@ AGENTS = (
     Entry(
         "codex",
         "type=session_meta, type=turn_context, type=response_item, type=event_msg, type=token_usage_record, "
-        "type=thread.started, type=turn.completed, msg.type id, record_type=state",
+        "type=thread.started, type=turn.completed",
         (Home("CODEX_HOME", ".codex", "sessions"), Home("CODEX_HOME", ".codex", "archived_sessions")),
     ),
-    Entry("opencode", f"sessionID, info.id messages, {SQLITE_FILE}"),
+    Entry("opencode", "sessionID, info.id messages"),
     Entry(
         "gemini",
         "stats, session_id error, type=init, type=gemini, projectHash",
         (Home("GEMINI_CLI_HOME", ".", ".gemini/tmp/*/chats"),),
     ),
+)
+# The logs that agents/unread.py names and does not read. It is asked before any agent.
+UNREAD_MARKERS = (
+    "session_id type, type=message message.created, type=complete total_tokens, metadata.total_tokens messages, "
+    "working_dir message_count, properties.main_model event, v messages id, msg.type id, record_type=state"
 )
 
 

@@ -1,1 +1,1 @@
-"""From folders, zips and files to JSON records."""
+"""From folders, archives and files to JSON records."""

@@ -8,35 +8,41 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from isal import isal_zlib
-
 from runcost_action import limits
-from runcost_action.files.listing import BUFFER_BYTES, LogFile
+from runcost_action.files.listing import BUFFER_BYTES, LogFile, member_label
+
+try:
+    from isal import isal_zlib as deflate
+except ImportError:  # ISA-L is not built for every machine.
+    import zlib as deflate  # type: ignore[no-redef]
 
 # What zipfile raises for a corrupt, encrypted or unsupported archive.
-_FAULTS: tuple[Any, ...] = (
-    zipfile.BadZipFile,
-    isal_zlib.error,
-    EOFError,
-    RuntimeError,
-    ValueError,
-)
+_FAULTS: tuple[Any, ...] = (zipfile.BadZipFile, deflate.error, EOFError, RuntimeError, ValueError)
 
 
-def list_members(source: int, path: str) -> Iterator[LogFile]:
-    for index, member in enumerate(_archive(path).infolist()):
-        name = member.filename.replace("\\", "/")
-        if not name.endswith("/"):
-            name = "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
-            modified = int("{}{:02}{:02}{:02}{:02}{:02}".format(*member.date_time))
+def list_members(zip_file: LogFile) -> Iterator[LogFile]:
+    for index, member in enumerate(_archive(zip_file.path).infolist()):
+        if not member.filename.endswith(("/", "\\")):
             yield LogFile(
-                source, name, path, member.file_size, modified, index, stat.S_ISLNK(member.external_attr >> 16)
+                source=zip_file.source,
+                name=member_label(member.filename),
+                location=zip_file.location,
+                size=member.file_size,
+                modified=int("{}{:02}{:02}{:02}{:02}{:02}".format(*member.date_time)),
+                member=index,
+                zipped=True,
+                link=stat.S_ISLNK(member.external_attr >> 16),
             )
 
 
-def open_member(path: str, index: int) -> io.BufferedReader:
-    archive = _archive(path)
-    return io.BufferedReader(_Member(archive, archive.infolist()[index]), BUFFER_BYTES)
+def open_member(file: LogFile) -> io.BufferedReader:
+    archive = _archive(file.path)
+    return io.BufferedReader(_Member(archive, archive.infolist()[file.member or 0]), BUFFER_BYTES)
+
+
+def sibling_member(file: LogFile, suffix: str) -> LogFile | None:
+    wanted = member_label(_archive(file.path).infolist()[file.member or 0].filename) + suffix
+    return next((member for member in list_members(file) if member.name == wanted), None)
 
 
 def close_archives() -> None:
@@ -47,17 +53,15 @@ class _Member(io.RawIOBase):
     """A member as a raw stream that inflates with ISA-L and reports every fault as an OSError."""
 
     def __init__(self, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
-        if info.compress_type not in (
-            zipfile.ZIP_STORED,
-            zipfile.ZIP_DEFLATED,
-        ):  # zipfile would not bound their output.
+        # With any other method, zipfile does not limit how much one read unpacks.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise OSError("the zip uses a compression method other than Deflate")
         try:
             stream: Any = archive.open(info)
         except _FAULTS as error:
             raise _corrupt(error) from error
         if info.compress_type == zipfile.ZIP_DEFLATED:
-            stream._decompressor = isal_zlib.decompressobj(-15)  # zipfile has no public hook for this.
+            stream._decompressor = deflate.decompressobj(-15)  # zipfile has no public hook for this.
         self._stream = stream
 
     def readable(self) -> bool:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from io import BytesIO
-from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
@@ -15,10 +14,13 @@ from runcost_action.files.listing import LogFile
 # RecursionError is what very deep nesting raises.
 JSON_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
-_OPENS_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{][\[{\s]*\Z")
 # What a terminal, a job log or an event stream puts before a record: a BOM, escapes, a timestamp, "data:".
 _FRAMING = re.compile(rb"(?:\xef\xbb\xbf|\x1b\[[0-9;?]*[A-Za-z]|\d{4}-\d\d-\d\dT[\d:.]+Z |data:|\s)*")
-_LOOKS_LIKE_JSON = re.compile(rb'(?:\[\s*)?\{\s*(?:"|\Z)')
+_RECORD_START = re.compile(rb'(?:\[\s*)?\{\s*"')
+_OPEN_BRACKETS = re.compile(rb"\s*[\[{][\[{\s]*")
+_DOCUMENT_LINE = re.compile(rb'\s*(?:"|[\[{]\s*(?:"|\Z))')
+_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_LONGEST_PREFIX = 4096
 # Sound escapes to step over, then a lone surrogate, then a run of bytes that may not be UTF-8.
 _SUSPECT = re.compile(rb"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|[\x80-\xff]+")
 
@@ -53,6 +55,23 @@ class Probe:
         return Probe(text, fields if isinstance(fields, dict) else {})
 
 
+class Parts(NamedTuple):
+    """A text taken apart. `agent-1 | {"a":1}{"b":2} done` has the prefix "agent-1 | ", two records and a rest."""
+
+    prefix: bytes  # Without a BOM, a job log's timestamp and the like.
+    records: list[Probe]
+    rest: bytes
+
+    @property
+    def is_json(self) -> bool:
+        return not self.prefix and not self.rest
+
+    @property
+    def is_torn(self) -> bool:
+        """Whether it ends in a record that is not whole."""
+        return bool(_RECORD_START.match(self.rest) or _OPEN_BRACKETS.fullmatch(self.rest))
+
+
 def is_json_lines(file: LogFile) -> bool:
     """Whether the name promises that every line is a record."""
     return file.name.lower().endswith((".jsonl", ".ndjson"))
@@ -64,38 +83,81 @@ def read_lines(file: LogFile, stream: BinaryIO) -> Iterator[bytes]:
     return iter(stream) if file.size < longest else iter(partial(stream.readline, longest), b"")
 
 
-def read_texts(file: LogFile, stream: BinaryIO) -> Iterator[bytes]:
-    """The lines of a file, with the lines of each indented JSON document joined into one text."""
-    lines = read_lines(file, stream)
-    first = next(lines, b"")
-    lines = chain([first], lines)
-    return lines if is_json_lines(file) and not _OPENS_DOCUMENT.match(first) else _join_documents(file, lines)
+def opens_document(line: bytes) -> bool:
+    """Whether this may be the first line of indented JSON."""
+    return line[-8:].rstrip().endswith((b"{", b"[")) and len(line) < _LONGEST_PREFIX and b'":' not in line
 
 
-def objects_in(text: bytes) -> Iterator[Probe]:
-    """The object, or the objects of the array, that `text` is. Raises one of JSON_FAULTS if it is not JSON."""
+def join_documents(file: LogFile, lines: Iterator[bytes]) -> Iterator[bytes]:
+    """The lines, with those of each indented JSON document joined into one text of the same length."""
+    for line in lines:
+        yield from join_document(file, line, lines) if opens_document(line) else (line,)
+
+
+def join_document(file: LogFile, first: bytes, lines: Iterator[bytes]) -> Iterator[bytes]:
+    """The document that `first` opens, and then any line that was taken from `lines` and is no part of it."""
+    document = bytearray(first)
+    while True:
+        prefix, is_array = _prefix_pattern(bytes(document)), b"[" in document[-8:]
+        for number, line in enumerate(lines):
+            limits.check_record(file.name, len(document) + len(line))
+            start = found.end() if prefix and (found := prefix.match(line)) else 0
+            is_next_record = line.startswith(b"{", start) and not is_array
+            if is_next_record or (number == 0 and not _DOCUMENT_LINE.match(line, start)):
+                break
+            document += b" " * start + line[start:] if start else line
+            # Two documents may meet on one line, as in "}{". They stay in one text.
+            if line.startswith((b"]", b"}"), start) and not opens_document(line):
+                yield bytes(document)
+                return
+        else:
+            yield bytes(document)
+            return
+        yield bytes(document)
+        if not opens_document(line):
+            yield line
+            return
+        document = bytearray(line)
+
+
+def _prefix_pattern(first: bytes) -> re.Pattern[bytes] | None:
+    """Matches what a log puts before each line, such as `12:00:01 agent-1 | `, whatever its digits."""
+    prefix = first.removeprefix(b"\xef\xbb\xbf").rstrip().rstrip(b"[{")
+    return re.compile(rb"\d+".join(map(re.escape, re.split(rb"\d+", prefix)))) if prefix.strip() else None
+
+
+def take_apart(text: bytes) -> Parts:
     try:
-        value = _decode_shallow(text)
+        return Parts(b"", _objects(text), b"")
     except JSON_FAULTS:
-        if not looks_like_json(text):
-            raise
-        text = repair(text)
-        value = _decode_shallow(text)
-    if isinstance(value, dict):
-        yield Probe(text, value)
-    elif isinstance(value, list):
-        for item in value:
-            if isinstance(fields := _decode_shallow(item), dict):
-                yield Probe(item, fields)
+        pass
+    framing = _FRAMING.match(text, 0, 256)
+    start = framing.end() if framing else 0
+    opening = _RECORD_START.search(text, start, start + _LONGEST_PREFIX)
+    if not opening:
+        return Parts(b"", [], text[start : start + _LONGEST_PREFIX].strip())
+    prefix, position = text[start : opening.start()], 0
+    if _OPEN_BRACKETS.fullmatch(prefix):
+        return Parts(b"", [], prefix)
+    mended = memoryview(repair(text, opening.start()))
+    records: list[Probe] = []
+    while _RECORD_START.match(mended, position) and (length := _value_length(mended[position:])):
+        records += _objects(msgspec.Raw(mended[position : position + length]))
+        position += length
+    return Parts(prefix, records, bytes(mended[position : position + _LONGEST_PREFIX]).strip())
 
 
-def looks_like_json(text: bytes) -> bool:
-    return _LOOKS_LIKE_JSON.match(text, _framing_length(text)) is not None
+def objects_in(text: bytes) -> list[Probe]:
+    """The records in `text`. Raises one of JSON_FAULTS if it holds anything else."""
+    parts = take_apart(text)
+    if parts.rest:
+        raise msgspec.DecodeError("not JSON")
+    return parts.records
 
 
-def repair(text: bytes) -> bytes:
-    """Drop the framing, and replace what agents really write but msgspec rejects: bad UTF-8 and lone surrogates."""
-    view, mended, done = memoryview(text), BytesIO(), _framing_length(text)  # A line may be too long to copy twice.
+def repair(text: bytes, start: int = 0) -> bytes:
+    """Replace what agents really write but msgspec rejects: bad UTF-8 and lone surrogates."""
+    view, mended, done = memoryview(text), BytesIO(), start  # A line may be too long to copy twice.
     for match in _SUSPECT.finditer(text, done):
         sound = "\ufffd" if match[1] else match[0].decode(errors="replace")
         mended.writelines((view[done : match.start()], sound.encode()))
@@ -104,20 +166,19 @@ def repair(text: bytes) -> bytes:
     return mended.getvalue()
 
 
-def _framing_length(text: bytes) -> int:
-    framing = _FRAMING.match(text, 0, 256)
-    return framing.end() if framing else 0
+def _objects(text: bytes | msgspec.Raw) -> list[Probe]:
+    """The object, or the objects of the array, that `text` is."""
+    value = _decode_shallow(text)
+    if isinstance(value, list):
+        return [Probe(item, fields) for item in value if isinstance(fields := _decode_shallow(item), dict)]
+    return [Probe(text, value)] if isinstance(value, dict) else []
 
 
-def _join_documents(file: LogFile, lines: Iterator[bytes]) -> Iterator[bytes]:
-    for line in lines:
-        if not _OPENS_DOCUMENT.match(line):
-            yield line
-            continue
-        document = bytearray(line)
-        for part in lines:
-            limits.check_record(file.name, len(document) + len(part))
-            document += part
-            if part[:1] in b"]}":
-                break
-        yield bytes(document)
+def _value_length(text: memoryview) -> int:
+    """The length of the JSON value that `text` starts with and the space after it, or 0 if that is not whole."""
+    try:
+        _decode_shallow(text)
+    except JSON_FAULTS as error:
+        trailing = _TRAILING.search(str(error))  # msgspec gives the place only in its message.
+        return int(trailing[1]) - 1 if trailing else 0
+    return len(text)

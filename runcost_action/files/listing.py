@@ -1,21 +1,22 @@
 """The files of a folder, a zip or a single file, listed and opened without unpacking anything."""
 
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BufferedReader, FileIO
 from itertools import islice
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from runcost_action import limits
 from runcost_action.errors import InputError
+from runcost_action.files.scratch import closing_archives as closing_archives
 
 BUFFER_BYTES = 2**16
 _LARGEST_BUFFER = 2**17  # A larger one would be mapped, and paged in, anew for each file.
 SQLITE = b"SQLite format 3\0"
+ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 
 
 class Source(Struct, frozen=True):
@@ -27,34 +28,38 @@ class Source(Struct, frozen=True):
 
 class LogFile(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     source: int  # An index into the list of sources.
-    name: str  # Relative to the source, with forward slashes.
-    root: str  # On disk: a folder, with its last slash; or else this file itself, or the zip that holds it.
+    name: str  # Relative to the source, with forward slashes. It is a label, and always valid Unicode.
+    location: bytes  # The path of this file, or of the zip that holds it. As bytes, it need not be UTF-8.
     size: int
     modified: int  # Only good for comparing.
-    member: int | None = None  # Its index in the zip.
+    member: int | None = None  # Its number in the file that it was packed in.
+    zipped: bool = False  # It is read in place, from the zip at `location`.
     link: bool = False  # A symbolic link, which is never opened.
+    named: bool = False  # The source is this one file.
+    missing: bool = False  # The source does not exist.
 
     @property
     def path(self) -> str:
-        return self.root + self.name if self.root[-1] == os.sep else self.root
+        return os.fsdecode(self.location)
 
     def open(self) -> BufferedReader:
-        if self.member is None:
-            return BufferedReader(FileIO(self.path), min(max(self.size + 1, 4096), _LARGEST_BUFFER))
-        from runcost_action.files.archive import open_member
+        if self.zipped:
+            from runcost_action.files.archive import open_member
 
-        return open_member(self.path, self.member)
+            return open_member(self)
+        return BufferedReader(FileIO(self.location), min(max(self.size + 1, 4096), _LARGEST_BUFFER))
 
     def sibling(self, suffix: str) -> "LogFile | None":
         """The file beside this one whose name adds `suffix`, such as a database's `-wal`."""
-        if self.member is not None:
-            members = _list_source(self.source, self.path)
-            return next((file for file in members if file.name == self.name + suffix), None)
-        path = self.path + suffix
-        if os.path.islink(path) or not os.path.isfile(path):
+        if self.zipped:
+            from runcost_action.files.archive import sibling_member
+
+            return sibling_member(self, suffix)
+        location = self.location + suffix.encode()
+        if os.path.islink(location) or not os.path.isfile(location):
             return None
-        status = os.stat(path)
-        return LogFile(self.source, self.name + suffix, path, status.st_size, status.st_mtime_ns)
+        status = os.stat(location)
+        return LogFile(self.source, self.name + suffix, location, status.st_size, status.st_mtime_ns)
 
     def line_at(self, offset: int) -> int | None:
         """None for a database, whose offsets are not places in the file."""
@@ -72,38 +77,40 @@ def list_files(sources: list[Source]) -> list[LogFile]:
     """Every file of every source, in an order that does not depend on the file system."""
     files = list(islice(_list_sources(sources), limits.MAX_FILES + 1))
     limits.check_size(files=len(files), total_bytes=sum(map(attrgetter("size"), files)))
+    if len(files) == len(sources) and files and all(file.missing for file in files):
+        raise InputError(f"Cannot read {label(sources[0].path)}: there is no such file or folder.", "Check the path.")
     files.sort(key=attrgetter("name"))
     files.sort(key=attrgetter("source"))
     return files
 
 
 def check_unchanged(sources: list[Source], before: list[LogFile]) -> None:
-    unseen = set(before)
-    for file in _list_sources(sources):
-        if file not in unseen:
-            unseen = {file}
-            break
-        unseen.remove(file)
-    if unseen:
+    if changed := set(before).symmetric_difference(islice(_list_sources(sources), len(before) + 1)):
         raise InputError(
-            f"The logs changed while they were being read ({min(file.name for file in unseen)}).",
+            f"The logs changed while they were being read ({min(file.name for file in changed)}).",
             "Run run-cost after the agent and its subagents have exited.",
         )
 
 
-@contextmanager
-def closing_archives() -> Iterator[None]:
-    """Zips stay open from one member to the next, and Windows cannot delete an open file."""
-    try:
-        yield
-    finally:
-        if archive := sys.modules.get("runcost_action.files.archive"):  # It is slow to import, and often unused.
-            archive.close_archives()
-
-
 def cannot_read(name: str, error: Exception) -> InputError:
-    reason = getattr(error, "strerror", None) or error
-    return InputError(f"Cannot read {name}: {reason}.", "Check the path, or upload the logs again.")
+    return InputError(
+        f"Cannot read {label(name)}: {reason_of(error)}.", "Check that it is whole, and that you may read it."
+    )
+
+
+def reason_of(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def label(path: str | bytes) -> str:
+    """A path as text that can be printed and saved, even if the file system's name is not UTF-8."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def member_label(name: str) -> str:
+    """The name of an archive's member. It is never used as a path to write to."""
+    parts = name.encode(errors="replace").decode().replace("\\", "/").split("/")
+    return "/".join(part for part in parts if part not in ("", ".", ".."))
 
 
 def _list_sources(sources: list[Source]) -> Iterator[LogFile]:
@@ -115,30 +122,39 @@ def _list_sources(sources: list[Source]) -> Iterator[LogFile]:
 
 
 def _list_source(index: int, path: str) -> Iterator[LogFile]:
+    location = os.fsencode(path)
     if os.path.isdir(path):
-        return _list_folder(index, path.rstrip("/" + os.sep) + os.sep)
-    status = os.stat(path)
+        return _list_folder(index, location)
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return iter([LogFile(index, label(path), location, size=0, modified=0, missing=True)])
     if not os.path.isfile(path):
-        raise InputError(f"{path} is not a folder or a regular file.", "Save the log to a file and pass that.")
+        raise InputError(f"{label(path)} is not a folder or a regular file.", "Save the log to a file and pass that.")
+    file = LogFile(index, label(os.path.basename(path)), location, status.st_size, status.st_mtime_ns)
     with open(path, "rb") as stream:
-        is_zip = stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+        is_zip = stream.read(4) in ZIP
     if is_zip:
         from runcost_action.files.archive import list_members
 
-        return list_members(index, path)
-    return iter([LogFile(index, os.path.basename(path), path, status.st_size, status.st_mtime_ns)])
+        return list_members(file)
+    return iter([replace(file, named=True)])
 
 
-def _list_folder(index: int, root: str) -> Iterator[LogFile]:
+def _list_folder(index: int, root: bytes) -> Iterator[LogFile]:
     pending = [(root, "")]
     while pending:
         folder, prefix = pending.pop()
         with os.scandir(folder) as entries:
             for entry in entries:
+                name = prefix + entry.name.decode("utf-8", "replace")
                 if entry.is_file(follow_symlinks=False):
-                    status = os.lstat(entry.path)  # On Windows, the entry's own is stale while a writer has the file.
-                    yield LogFile(index, prefix + entry.name, root, status.st_size, status.st_mtime_ns)
+                    try:
+                        status = os.lstat(entry.path)  # On Windows, the entry's own is stale while a writer has it.
+                    except FileNotFoundError:  # A running agent has just renamed it.
+                        continue
+                    yield LogFile(index, name, entry.path, status.st_size, status.st_mtime_ns)
                 elif entry.is_dir(follow_symlinks=False):
-                    pending.append((entry.path, f"{prefix}{entry.name}/"))
+                    pending.append((entry.path, name + "/"))
                 elif entry.is_symlink():
-                    yield LogFile(index, prefix + entry.name, root, 0, 0, link=True)
+                    yield LogFile(index, name, entry.path, size=0, modified=0, link=True)

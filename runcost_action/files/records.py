@@ -4,18 +4,31 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from runcost_action import limits
-from runcost_action.files.lines import JSON_FAULTS, Probe, is_json_lines, looks_like_json, objects_in, repair
+from runcost_action.files.lines import (
+    JSON_FAULTS,
+    Parts,
+    Probe,
+    is_json_lines,
+    join_document,
+    opens_document,
+    repair,
+    take_apart,
+)
 from runcost_action.files.listing import LogFile
 
 Record = TypeVar("Record")
 
 NOT_JSON = "it is not valid JSON"
-_BLANK = re.compile(rb"[\s\xef\xbb\xbf]*")
+_DIGITS = re.compile(rb"\d+")
+_KIND_BYTES = 16
+_MOST_KINDS = 1000
+_INSPECTIONS_OF_OUTPUT = 200
 
 
 class Medium(Enum):
@@ -40,17 +53,11 @@ class Dialect(msgspec.Struct, frozen=True, kw_only=True):
     salvage: Callable[[Probe], Any] = lambda _: None  # What is readable of such a record, for `allow-partial`.
 
 
-class Flaws(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """What could not be read in a run of lines."""
+class Problem(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Where a file is damaged, and how."""
 
-    damaged: bool = False
-    first_offset: int | None = None
-    first_problem: str = ""
-    cut_off: bool = False
-
-    def add(self, offset: int | None, problem: str) -> None:
-        if not self.damaged:
-            self.damaged, self.first_offset, self.first_problem = True, offset, problem
+    offset: int | None
+    cause: str  # Completes "<file>, line <n>: ...".
 
 
 @cache
@@ -59,7 +66,10 @@ def decoder(record_type: Any) -> Callable[[Any], Any]:
 
 
 class Records(Generic[Record]):
-    """The records in a run of lines. While it is iterated, `offset` is where the current one starts in the file."""
+    """The records in a run of lines. While it is iterated, `offset` is where the current one starts in the file.
+
+    `inspect` is shown every record of a rare kind, and a few of each common kind, before the reader gets them.
+    """
 
     def __init__(
         self,
@@ -69,77 +79,115 @@ class Records(Generic[Record]):
         opening: Probe,
         start: int = 0,
         end: int = limits.MAX_TOTAL_BYTES,
+        inspect: Callable[[Probe], None] = lambda _: None,
     ) -> None:
         self.file = file
         self.opening = opening  # The record that the file was recognised by, whichever lines these are.
         self.offset = start
-        self.flaws = Flaws()
-        self.medium = dialect.medium  # A scan may change it, once the records show how the log was written.
-        self._texts, self._end, self._dialect = texts, end, dialect
+        self.medium = dialect.medium  # A reader may change it, once a record shows how the log was written.
+        self.damage: Problem | None = None  # The first.
+        self.cut_off = False
+        self._texts, self._end, self._dialect, self._inspect = iter(texts), end, dialect, inspect
         self._decode: Callable[[Any], Record] = decoder(dialect.record)
+        self._inspected: dict[bytes, int] = {}
+        self._familiar: set[bytes] = set()
+        self._prefix = b""  # What stood before the last record, without its digits.
+        self._torn: range | None = None  # A record that is not whole, and the plain text after it.
 
     def __iter__(self) -> Iterator[Record]:
-        decode, position, end = self._decode, self.offset, self._end
+        decode, position, end, familiar = self._decode, self.offset, self._end, self._familiar
         for text in self._texts:
             if position >= end:
                 break
             self.offset = position
-            position += len(text)
             try:
                 record = decode(text)
             except JSON_FAULTS:
-                yield from self._look_closer(text)
+                for whole in join_document(self.file, text, self._texts) if opens_document(text) else (text,):
+                    self.offset = position
+                    position += len(whole)
+                    yield from self._look_closer(whole)
             else:
+                position += len(text)
+                if text[:_KIND_BYTES] not in familiar:
+                    self._get_to_know(text)
                 yield record
+        if self._torn and self._torn.stop >= self.file.size:
+            self.cut_off = True
+        elif self._torn:
+            self.damaged(NOT_JSON, self._torn.start)
 
-    def damaged(self, problem: str) -> None:
-        """Report the current record as unreadable. `problem` completes "<file>, line <n>: ..."."""
-        self.flaws.add(self.offset, problem)
+    def damaged(self, problem: str, offset: int | None = None) -> None:
+        """Report the current record, or the one at `offset`, as unreadable. `problem` is a `Problem.cause`."""
+        offset = self.offset if offset is None else offset
+        if self.damage is None or offset < (self.damage.offset or 0):
+            self.damage = Problem(offset, problem)
+
+    @property
+    def flaws(self) -> Any:
+        return SimpleNamespace(add=lambda offset, problem: self.damaged(problem, offset))
+
+    def _get_to_know(self, text: bytes) -> None:
+        """A record's first bytes, such as `{"type":"result"`, stand for its kind.
+
+        Inspecting every record would double the time. The output of two agents may share its kinds, so it takes more.
+        """
+        kind = text[:_KIND_BYTES] if text.startswith(b'{"type"') else text[:_KIND_BYTES].partition(b":")[0]
+        self._inspected[kind] = self._inspected.get(kind, 0) + 1
+        if self._inspected[kind] <= (_INSPECTIONS_OF_OUTPUT if self.medium is Medium.STDOUT else 1):
+            for probe in take_apart(text).records:
+                self._inspect(probe)
+        elif len(self._familiar) < _MOST_KINDS:
+            self._familiar.add(text[:_KIND_BYTES])
 
     def _look_closer(self, text: bytes) -> Iterator[Record]:
         limits.check_record(self.file.name, len(text) - text.endswith(b"\n"))
-        try:
-            for probe in objects_in(text):
-                try:
-                    record = self._decode_repaired(probe)
-                except msgspec.ValidationError as error:
-                    if self._dialect.may_hold_usage(probe):
-                        self.damaged(f"a record has an unexpected shape ({error})")
-                        yield from filter(None, [self._dialect.salvage(probe)])
-                else:
-                    yield record
-        except JSON_FAULTS:
-            self._judge_malformed(text)
+        parts = take_apart(text)
+        # Text with `":` is the end of a broken record, and what follows it is only a value inside that record.
+        probes = [] if b'":' in parts.prefix or (parts.prefix and self.medium is Medium.STRICT) else parts.records
+        for probe in probes:
+            self._inspect(probe)
+            if not parts.prefix or self._dialect.recognises(probe):
+                self._prefix = _DIGITS.sub(b"", parts.prefix)
+            try:
+                record = self._decode_repaired(probe)
+            except msgspec.ValidationError as error:
+                if self._is_ours(parts) and self._dialect.may_hold_usage(probe):
+                    self.damaged(f"a record has an unexpected shape ({error})")
+                    yield from filter(None, [self._dialect.salvage(probe)])
+            except JSON_FAULTS:
+                self.damaged(NOT_JSON)
+            else:
+                yield record
+        if self.medium is not Medium.PROGRESS and (parts.rest or not probes):
+            self._judge(parts, range(self.offset, self.offset + len(text)))
+
+    def _is_ours(self, parts: Parts) -> bool:
+        """False for JSON that a message quotes, as in `API error: {"code": 500}`."""
+        return _DIGITS.sub(b"", parts.prefix) in (b"", self._prefix)
 
     def _decode_repaired(self, probe: Probe) -> Record:
         try:
             return self._decode(probe.text)
-        except UnicodeDecodeError:
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeDecodeError):  # The text is valid JSON, so only its encoding is at fault.
             return self._decode(repair(bytes(probe.text)))
 
-    def _judge_malformed(self, text: bytes) -> None:
-        medium = self.medium
-        if medium is Medium.PROGRESS or is_blank(text):
-            return
-        if medium is Medium.STRICT:
+    def _judge(self, parts: Parts, span: range) -> None:
+        """Decide about a line that is blank, plain text, or a record that is not whole."""
+        allows_text = self.medium is Medium.STDOUT or (self.medium is Medium.HISTORY and not is_json_lines(self.file))
+        is_last = span.stop >= self.file.size
+        # Node prints an error's fields between braces, so a lone "{" before the end is only text.
+        is_torn = parts.is_torn and self._is_ours(parts) and (b'"' in parts.rest or is_last)
+        if self.medium is Medium.STRICT:
+            if not parts.is_json:
+                self.damaged(NOT_JSON)
+        elif is_torn:
+            if self._torn:
+                self.damaged(NOT_JSON, self._torn.start)
+            self._torn = span
+        elif not (parts.is_json or allows_text):
             self.damaged(NOT_JSON)
-        elif not looks_like_json(text) and (medium is Medium.STDOUT or not is_json_lines(self.file)):
-            if self._hides_record(text):
-                self.damaged("a record is joined to other text")
-        elif self.offset + len(text) >= self.file.size - len(b"\r\n"):
-            self.flaws.cut_off = True
-        else:
-            self.damaged(NOT_JSON)
-
-    def _hides_record(self, text: bytes) -> bool:
-        """Whether plain text runs into a record of this log, as when stderr is written to the same file."""
-        start = text.find(b'{"')
-        try:
-            probes = objects_in(text[start:]) if start > 0 else ()
-            return any(map(self._dialect.recognises, probes))
-        except JSON_FAULTS:
-            return False
-
-
-def is_blank(text: bytes) -> bool:
-    return _BLANK.fullmatch(text) is not None
+        elif self._torn and self._torn.stop == span.start:
+            self._torn = range(self._torn.start, span.stop)

@@ -1,38 +1,35 @@
-"""Which agent's log a file is, judged by its content."""
+"""Which reader a file belongs to, judged by its content."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from itertools import chain
 from typing import NamedTuple
 
 from runcost_action import limits
-from runcost_action.agents.registry import AGENTS
 from runcost_action.agents.shared.contract import Format
 from runcost_action.agents.shared.session import Caveat, gap
 from runcost_action.files.lines import (
-    JSON_FAULTS,
     Probe,
     is_json_lines,
-    looks_like_json,
-    objects_in,
-    read_texts,
+    join_document,
+    join_documents,
+    opens_document,
+    read_lines,
+    take_apart,
 )
-from runcost_action.files.listing import BUFFER_BYTES, LogFile, cannot_read
-from runcost_action.files.records import NOT_JSON, Flaws, Medium, is_blank
+from runcost_action.files.listing import BUFFER_BYTES, SQLITE, LogFile, cannot_read
+from runcost_action.files.packing import Packing, packing_of
+from runcost_action.files.records import NOT_JSON, Medium, Problem
 from runcost_action.load import readers
 
-_BINARY = re.compile(
-    rb"SQLite format 3\0|\x1f\x8b|\x28\xb5\x2f\xfd|PK\x03\x04|\xff\xfe|\xfe\xff|\x89PNG|\0\x05\x16\x07"
-)
-_PACKED_JSON = re.compile(r"\.(?:jsonl?|ndjson)\.(?:gz|zst|zip)\Z|\.(?:tar\.gz|tgz)\Z", re.IGNORECASE)
-_UTF16_JSON = re.compile(rb"(?:\xff\xfe|\xfe\xff\0)[\[{]\0")
-_BROKEN_DOCUMENT = re.compile(rb'\s*(?:[\[{]\s|"\w+":)')  # An indented one, with or without its first line.
-# An answer or a patch may quote a log, and on Windows SQLite locks its `-shm` file.
-_NEVER_LOGS = (".md", ".patch", ".diff", "-shm")
-_KEPT_BYTES = 2**20
-
-COMPRESSED = gap("compressed-log", "A compressed file among the logs was not read. Upload logs uncompressed.")
+# An answer or a patch may quote a log. SQLite's side files are read with their database, and one is locked on Windows.
+_NEVER_LOGS = (".md", ".patch", ".diff", "-shm", "-wal")
+_AIDER_HISTORY = ".aider.chat.history.md"
+_ZIPS_OF_LOGS = re.compile(r"(?i)(?:\.zip|(?:^|/)[^./]*)\Z")  # Not a jar, a wheel or an office document.
+_BINARY = re.compile(rb"[^\0\n]{0,64}\0{1,64}[^\0{]")  # A crash can also leave zeros before a log's first record.
+_BROKEN_DOCUMENT = re.compile(rb'\s*"\w+":')  # Indented JSON that has lost its first line.
 
 
 class Recognised(NamedTuple):
@@ -43,72 +40,114 @@ class Recognised(NamedTuple):
     by_line: bool  # Any run of the file's lines can be read on its own.
 
 
+class Unrecognised(NamedTuple):
+    packed: bool = False  # It has to be unpacked first.
+    caveat: Caveat | None = None  # It is a known agent's, and this says why it is not read.
+    not_json: Problem | None = None
+
+
+def may_be_log(file: LogFile) -> bool:
+    return not file.name.lower().endswith(_NEVER_LOGS) or file.name.endswith(_AIDER_HISTORY)
+
+
 @contextmanager
-def recognise(file: LogFile) -> Iterator[Recognised | Caveat | Flaws]:
-    """Open a file as an agent's log. Otherwise give the reason it is not read, or its flaws (none if it is no log)."""
-    if file.name.lower().endswith(_NEVER_LOGS):
-        yield Flaws()
-        return
+def recognise(file: LogFile) -> Iterator[Recognised | Unrecognised]:
     try:
         with file.open() as stream:
-            head = stream.peek(BUFFER_BYTES)
-            if _BINARY.match(head):
-                yield _recognise_binary(file, head)
-            else:
-                yield _recognise_text(file, head, read_texts(file, stream))
+            yield recognise_stream(file, stream)
     except OSError as error:
         raise cannot_read(file.name, error) from error
 
 
-def _recognise_binary(file: LogFile, head: bytes) -> Recognised | Caveat | Flaws:
+def recognise_stream(file: LogFile, stream: BufferedReader) -> Recognised | Unrecognised:
+    head = stream.peek(BUFFER_BYTES)
+    if not head.startswith(b'{"'):
+        if packing := packing_of(head):
+            return Unrecognised(packed=packing is not Packing.ZIP or bool(_ZIPS_OF_LOGS.search(file.name)))
+        if head.startswith(SQLITE):
+            return _recognise_database(file, head)
+        if _BINARY.match(head):
+            return Unrecognised(not_json=Problem(0, NOT_JSON) if "/._" not in f"/{file.name}" else None)
+        if file.name.endswith(_AIDER_HISTORY):
+            return Unrecognised(caveat=_unread(file, head))
+    return _recognise_text(file, head, stream)
+
+
+def _recognise_database(file: LogFile, head: bytes) -> Recognised | Unrecognised:
     for agent in readers.with_databases():
         for binary in agent.binary_formats:
-            if binary.recognises(file, head):
-                if isinstance(binary.content, Caveat):
-                    return binary.content
-                found = _recognise_text(file, b"", iter(binary.content(file)))
-                return found._replace(by_line=False) if isinstance(found, Recognised) else found
-    if _PACKED_JSON.search(file.name) or (head.startswith(b"PK") and b".jsonl" in head):
-        return COMPRESSED
-    if _UTF16_JSON.match(head):
-        return Flaws(True, 0, "it is UTF-16 text, and logs must be UTF-8")
-    return Flaws()
+            if not binary.recognises(file, head):
+                continue
+            if isinstance(binary.content, Caveat):
+                return Unrecognised(caveat=binary.content)
+            texts = iter(binary.content(file))
+            for text in texts:
+                for probe in take_apart(text).records:
+                    if match := readers.format_of(probe):
+                        return Recognised(*match, probe, iter(binary.content(file)), by_line=False)
+            return Unrecognised()
+    return Unrecognised(caveat=_unread(file, head))
 
 
-def _recognise_text(file: LogFile, head: bytes, texts: Iterator[bytes]) -> Recognised | Caveat | Flaws:
-    strict, flaws, offset, after_text = is_json_lines(file), Flaws(), 0, False
-    seen: list[bytes] = []
-    for text in texts:
-        limits.check_record(file.name, len(text) - text.endswith(b"\n"))
-        if offset < _KEPT_BYTES:
-            seen.append(text)
-        try:
-            for probe in objects_in(text):
-                if match := readers.format_of(probe):
-                    module, found = match
-                    if strict or not after_text or found.medium is not Medium.STRICT:
-                        whole = chain(seen, texts) if offset < _KEPT_BYTES else _read_again(file)
-                        return Recognised(module, found, probe, whole, strict and text.find(b"\n", 0, -1) < 0)
-        except JSON_FAULTS:
-            if not is_blank(text):
-                after_text = True
-                if strict or looks_like_json(text):
-                    flaws.add(offset, NOT_JSON)
-        offset += len(text)
-    if after_text and (caveat := _unread_text(head)):
-        return caveat
-    if after_text and (flaws.damaged or looks_like_json(head) or _BROKEN_DOCUMENT.match(head)):
-        for _, found in readers.all_formats():
-            if found.signature and re.search(found.signature, head):
-                return Flaws(True, flaws.first_offset, f"it looks like {found.name}, but {NOT_JSON}")
-    return flaws if strict else Flaws()
+def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recognised | Unrecognised:
+    lines, json_lines = read_lines(file, stream), is_json_lines(file)
+    kept: list[bytes] = []
+    offset, unjudged_from, not_json, is_torn = 0, BUFFER_BYTES, None, False
+    for line in lines:
+        joined = join_document(file, line, lines) if opens_document(line) else iter((line,))
+        for text in joined:
+            limits.check_record(file.name, len(text) - text.endswith(b"\n"))
+            parts = take_apart(text)
+            for probe in parts.records if b'":' not in parts.prefix else ():
+                if not (match := readers.format_of(probe)):
+                    continue
+                is_quoted = not json_lines and bool(not_json or parts.prefix)
+                if match[1].medium is not Medium.STRICT or not is_quoted:
+                    later = lines if text is line else chain(joined, join_documents(file, lines))
+                    texts = chain(kept, [text], later) if offset < BUFFER_BYTES else _read_again(file)
+                    return Recognised(*match, probe, texts, by_line=json_lines and text is line)
+            if not parts.is_json:
+                not_json = not_json or Problem(offset, NOT_JSON)
+                is_torn = is_torn or (parts.is_torn and offset < len(head))
+            if offset < BUFFER_BYTES:
+                kept.append(text)
+            offset += len(text)
+        if offset >= unjudged_from:
+            skipped, unjudged = _skip_foreign_lines(stream)
+            offset += skipped
+            unjudged_from = offset + unjudged
+    if not not_json:
+        return Unrecognised()
+    caveat = _unread(file, head)
+    if not caveat and (is_torn or _BROKEN_DOCUMENT.match(head)):
+        caveat = _broken_log(head)
+    return Unrecognised(caveat=caveat, not_json=not_json)
 
 
-def _unread_text(head: bytes) -> Caveat | None:
-    known = (entry for agent in AGENTS for entry in readers.agent(agent.module).unread_text)
-    return next((caveat for pattern, caveat in known if pattern.search(head)), None)
+def _skip_foreign_lines(stream: BufferedReader) -> tuple[int, int]:
+    """Moves past buffered lines that have no marker. Gives the bytes skipped, and those that need a closer look."""
+    skipped = 0
+    while True:
+        block = stream.peek()
+        block = block[: block.rfind(b"\n") + 1]
+        if not block or readers.may_hold_marker(block) or opens_document(block[block.rfind(b"\n", 0, -1) + 1 :]):
+            return skipped, len(block)
+        skipped += len(stream.read(len(block)))
+
+
+def _unread(file: LogFile, head: bytes) -> Caveat | None:
+    from runcost_action.agents.unread import caveat_of
+
+    return caveat_of(file.name, head)
+
+
+def _broken_log(head: bytes) -> Caveat | None:
+    for _, log_format in readers.all_formats():
+        if log_format.signature and re.search(log_format.signature, head):
+            return gap("unreadable-log", f"A file looks like {log_format.name}, but it is cut short or not valid JSON.")
+    return None
 
 
 def _read_again(file: LogFile) -> Iterator[bytes]:
     with file.open() as stream:
-        yield from read_texts(file, stream)
+        yield from join_documents(file, read_lines(file, stream))

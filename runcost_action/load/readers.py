@@ -6,15 +6,19 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
-from runcost_action.agents.registry import AGENTS, SQLITE_FILE
+import msgspec
+
+from runcost_action.agents.registry import AGENTS, SQLITE_FILE, UNREAD_MARKERS
 from runcost_action.agents.shared.contract import Agent, Format, Reader
-from runcost_action.files.lines import Probe
+from runcost_action.files.lines import JSON_FAULTS, Probe
 from runcost_action.runs.patchmill import RECORD_MARKERS
 
 RUN_RECORDS = "runs.patchmill_records"
 SAVED_REPORTS = "load.saved_reports"
+UNREAD_AGENTS = "agents.unread"
 _MARKERS = {
     SAVED_REPORTS: "promptTokens stages",
+    UNREAD_AGENTS: UNREAD_MARKERS,
     **{agent.module: agent.markers for agent in AGENTS},
     RUN_RECORDS: RECORD_MARKERS,
 }
@@ -39,6 +43,27 @@ def _index() -> dict[str, dict[bytes | None, list[_Marker]]]:
 
 
 _INDEX = _index()
+_decode_lines = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode_lines
+
+
+def may_hold_marker(lines: bytes) -> bool:
+    """Judges many lines at once, which is ten times as fast as one by one."""
+    try:
+        records = _decode_lines(lines)
+    except JSON_FAULTS:
+        return b'{"' in lines or b"{ " in lines or b'":' in lines
+    keys = set().union(*records)
+    for key in _INDEX.keys() & keys:
+        by_value = _INDEX[key]
+        values = {bytes(record[key]) for record in records if key in record} if by_value.keys() - {None} else set()
+        for value in by_value.keys() & {None, *values}:
+            if any(keys.issuperset(map(_top_key, marker.words)) for marker in by_value[value]):
+                return True
+    return False
+
+
+def _top_key(word: str) -> str:
+    return word.partition("=")[0].partition(".")[0]
 
 
 def format_of(record: Probe) -> tuple[str, Format] | None:
@@ -57,6 +82,18 @@ def format_of(record: Probe) -> tuple[str, Format] | None:
     return None
 
 
+def other_format(record: Probe, module: str, current: Format) -> tuple[str, Format] | None:
+    """The agent's log that this record starts, if it is no part of the `current` one."""
+    match = format_of(record)
+    if match is None or match[1] is current or match[0] in (RUN_RECORDS, SAVED_REPORTS):
+        return None
+    return None if match[0] == module and current.recognises(record) else match
+
+
+def is_agent(module: str | None) -> bool:
+    return module not in (None, RUN_RECORDS, SAVED_REPORTS, UNREAD_AGENTS)
+
+
 def _holds(record: Probe, word: str) -> bool:
     path, _, value = word.partition("=")
     *outer, key = path.split(".")
@@ -67,10 +104,10 @@ def _holds(record: Probe, word: str) -> bool:
 
 @cache
 def reader(module: str) -> Reader:
-    if module in (RUN_RECORDS, SAVED_REPORTS):
-        found: Reader = import_module(f"runcost_action.{module}").READER
-        return found
-    return agent(module)
+    if is_agent(module):
+        return agent(module)
+    found: Reader = import_module(f"runcost_action.{module}").READER
+    return found
 
 
 @cache

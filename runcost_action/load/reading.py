@@ -3,35 +3,28 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from runcost_action.agents.registry import AGENTS
 from runcost_action.agents.shared.contract import Format, Log
-from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session, gap
-from runcost_action.errors import InputError
-from runcost_action.files.listing import LogFile, Source, check_unchanged, list_files
+from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session
+from runcost_action.files.lines import is_json_lines
+from runcost_action.files.listing import LogFile, Source, check_unchanged, label, list_files
+from runcost_action.files.scratch import Scratch
 from runcost_action.load import readers, workers
+from runcost_action.load.contents import Contents, ScanFiles
 from runcost_action.load.scan import Scanned
-from runcost_action.runs.choosing import Choice, Selection, choose
-from runcost_action.runs.patchmill import describe_runs, phase_names
-from runcost_action.runs.patchmill_records import Fact
+from runcost_action.load.unread import Input, unread_files
+from runcost_action.runs import patchmill
+from runcost_action.runs.choosing import Choice, Selection, check_named_run, choose
 from runcost_action.runs.paths import Place, place_of, stage_name
 from runcost_action.stages import DEFAULT_STAGE
 
 logger = logging.getLogger(__name__)
-
-# Gives one result for each file.
-ScanFiles = Callable[[list[LogFile]], list[Scanned]]
-
-CUT_OFF = gap("cut-off", "A log ends in a half-written record, so its last response may be missing.")
-LINK = gap("link", "A symbolic link leads out of the logs and was not followed. Upload the files themselves.")
-OUTSIDE_RUN = Caveat("outside-run", "Pi sessions that lie outside any Patchmill run were left out.")
-CONSOLE = gap("console-session", "A subagent wrote to the issue's console folder, outside any run, and was left out.")
 
 
 class Reading(Struct, kw_only=True):
@@ -43,9 +36,10 @@ class Reading(Struct, kw_only=True):
     saved_reports: list[tuple[LogFile, bytes]] = []
     damage: list[Damage] = []
     caveats: list[Caveat] = []
-    unread: list[tuple[LogFile, Caveat]] = []
+    unread: list[tuple[LogFile, Caveat]] = []  # Files that hint at spending and give no figures.
     logs: dict[LogFile, Format] = {}
     passed_over: int = 0
+    scratch: Scratch = field(default_factory=Scratch)  # Holds the logs that were unpacked.
 
 
 def read_sources(sources: list[Source], selection: Selection, progress: workers.Progress = lambda *_: None) -> Reading:
@@ -58,65 +52,77 @@ def read_sources(sources: list[Source], selection: Selection, progress: workers.
 
 
 def read(sources: list[Source], files: list[LogFile], selection: Selection, scan_files: ScanFiles) -> Reading:
-    """Files under a Patchmill run's session root are scanned last, and only if that run is chosen."""
-    reading = Reading(
-        sources=sources, unread=[(file, LINK) for file in files if file.link and _leads_to_logs(file, sources)]
-    )
-    roots = [_root_name(source) for source in sources]
-    wrapped = _wrapped_zips(sources, files)
-    places = {file: place_of(file.name, roots[file.source], file.source in wrapped) for file in files if not file.link}
-
-    def scan(wanted: Callable[[LogFile, Place], bool]) -> list[tuple[LogFile, Place, Scanned]]:
-        picked = {file: place for file, place in places.items() if wanted(file, place)}
-        return list(zip(picked, picked.values(), scan_files([*picked]), strict=True))
-
-    def is_counted(file: LogFile, place: Place) -> bool:
-        return not place.run or place.run in chosen[file.source].counted_with
-
-    outside = scan(lambda _, place: not place.in_sessions)
-    records = [_log(file, result, "") for file, _, result in outside if result.module == readers.RUN_RECORDS]
-    chosen = _choose_patchmill_runs(len(sources), places, records, selection)
-    inside = scan(lambda file, place: place.in_sessions and is_counted(file, place)) if chosen else []
-
-    phases, unstaged = phase_names(records), [_stage_of_source(s, len(sources)) for s in sources]
-    with_roots = {file.source for file, _, _ in inside}
+    reading = Reading(sources=sources)
+    inputs = _scan_chosen_runs(reading, files, selection, Contents(files, scan_files, reading.scratch))
     by_module: dict[str, list[Log[Any]]] = defaultdict(list)
-    for file, place, result in inside + outside:
-        if chosen and not is_counted(file, place):
-            continue
-        if result.module == "pi" and not place.run and file.source in with_roots and not selection.every_run:
-            reading.caveats.append(CONSOLE if "/console/" in f"/{file.name}" else OUTSIDE_RUN)
-            continue
-        _note_flaws(reading, file, result)
-        if result.module:
-            stage = place.stage or (place.phase and phases.get((file.source, place.phase))) or unstaged[file.source]
-            by_module[result.module].append(log := _log(file, result, stage))
+    for file, place, stage, scanned in inputs:
+        problem = scanned.damage
+        if scanned.not_json and place.holds_only_logs and is_json_lines(file):
+            problem = scanned.not_json
+        if problem:
+            reading.damage.append(Damage(file, problem.offset, problem.cause))
+        if scanned.module and scanned.module != readers.UNREAD_AGENTS:
+            log = _log(file, scanned, stage)
+            by_module[scanned.module].append(log)
             reading.logs[file] = log.format
-
-    reading.choices += chosen.values()
-    run_of = {file: place.run for file, place, _ in inside + outside if place.run}
-    of_other_runs: set[str] = set()
-    for module, *_ in AGENTS:
-        if module in by_module:
-            _add_agent(reading, module, by_module[module], run_of, of_other_runs, selection)
+            if scanned.caveat:
+                reading.caveats.append(scanned.caveat)
     reading.saved_reports = [(log.file, text) for log in by_module[readers.SAVED_REPORTS] for text in log.facts]
-    if selection.agent_run and not any(choice.by_name for choice in reading.choices):
-        raise _no_such_run(selection.agent_run, reading.choices)
+
+    run_of = {item.file: item.place.run for item in inputs if item.place.run}
+    of_other_runs: set[str] = set()
+    for agent in AGENTS:
+        if agent.module in by_module:
+            _add_agent(reading, agent.module, by_module[agent.module], run_of, of_other_runs, selection)
+    check_named_run(selection, reading.choices)
+
+    spending_stages = {session.stage for sessions in reading.sessions for session in sessions if session.usage}
+    reading.unread = list(unread_files(inputs, sources, spending_stages))
+    noted = {file for file, _ in reading.unread}
+    reading.passed_over = sum(not item.scanned.module and item.file not in noted for item in inputs)
     return reading
 
 
-def _choose_patchmill_runs(
-    count: int, places: dict[LogFile, Place], records: list[Log[Fact]], selection: Selection
-) -> dict[int, Choice]:
-    located: list[dict[Place, None]] = [{} for _ in range(count)]
-    facts: list[list[tuple[Place, Fact]]] = [[] for _ in range(count)]
-    for file, place in places.items():
-        if place.run:
-            located[file.source][place] = None
-    for log in records:
-        facts[log.file.source] += [(places[log.file], fact) for fact in log.facts]
-    runs = (describe_runs(source, list(located[source]), facts[source]) for source in range(count))
-    return {source: choose(found, selection) for source, found in enumerate(runs) if found}
+def _scan_chosen_runs(reading: Reading, files: list[LogFile], selection: Selection, contents: Contents) -> list[Input]:
+    """Files under a run's session root are scanned last, and only if that run is chosen."""
+    sources = reading.sources
+    roots = [_root_name(source) for source in sources]
+    outside: list[LogFile] = []
+    waiting: list[LogFile] = []
+    for file in files:
+        (waiting if place_of(file.name, roots[file.source]).in_sessions else outside).append(file)
+    scanned = contents.scan(outside)
+    wrapped = _wrapped_archives(sources, [*waiting, *(file for file, _ in scanned)])
+
+    def place(file: LogFile) -> Place:
+        return place_of(file.name, roots[file.source], file.source in wrapped)
+
+    placed = [(file, place(file), result) for file, result in scanned]
+    records = [(at, _log(file, result, "")) for file, at, result in placed if result.module == readers.RUN_RECORDS]
+    waiting_places = [(file, place(file)) for file in waiting]
+    places = waiting_places + [(file, at) for file, at, _ in placed]
+    chosen = {source: choose(runs, selection) for source, runs in patchmill.describe_runs(places, records).items()}
+    reading.choices += chosen.values()
+
+    def is_counted(file: LogFile, at: Place) -> bool:
+        return not at.run or at.run in chosen[file.source].counted_with
+
+    if wanted := [file for file, at in waiting_places if is_counted(file, at)]:
+        placed = [(file, place(file), result) for file, result in contents.scan(wanted)] + placed
+    phases = patchmill.phase_names([log for _, log in records])
+    unstaged = [_stage_of_source(source, sources) for source in sources]
+    with_runs = {file.source for file, at in places if at.in_sessions}
+    inputs = []
+    for file, at, result in placed:
+        if not is_counted(file, at):
+            continue
+        is_stray = file.source in with_runs and not at.run and not selection.every_run
+        if is_stray and (caveat := patchmill.why_left_out(file, result.module)):
+            reading.caveats.append(caveat)
+            continue
+        stage = at.stage or (at.phase and phases.get((file.source, at.phase))) or unstaged[file.source]
+        inputs.append(Input(file, at, stage, result))
+    return inputs
 
 
 def _add_agent(
@@ -132,12 +138,14 @@ def _add_agent(
     runs: dict[int, list[RunInfo]] = defaultdict(list)
     for item in readers.agent(module).assemble(logs):
         if isinstance(item, Session):
-            if item.id not in of_other_runs:
-                sessions.append(item)
+            sessions.append(item)
         elif isinstance(item, RunInfo):
             runs[item.source].append(item)
         else:
             reading.damage.append(item)
+    if of_other_runs:
+        _add_descendants(of_other_runs, sessions)
+        sessions = [session for session in sessions if session.id not in of_other_runs]
     choices = [choose(found, selection) for found in runs.values()]
     counted_with = {member: run for choice in choices for member, run in choice.counted_with.items()}
     reading.choices += choices
@@ -154,52 +162,45 @@ def _add_agent(
     reading.sessions.append(sessions)
 
 
-def _log(file: LogFile, result: Scanned, stage: str) -> Log[Any]:
-    return Log(file, readers.format_named(result.module, result.format), stage, result.facts)
+def _add_descendants(ids: set[str], sessions: list[Session]) -> None:
+    children = defaultdict(list)
+    for session in sessions:
+        if session.parent and session.id:
+            children[session.parent].append(session.id)
+    pending = list(ids)
+    while pending:
+        found = children.pop(pending.pop(), [])
+        ids.update(found)
+        pending += found
 
 
-def _note_flaws(reading: Reading, file: LogFile, result: Scanned) -> None:
-    if result.flaws.damaged:
-        reading.damage.append(Damage(file, result.flaws.first_offset, result.flaws.first_problem))
-    if result.flaws.cut_off:
-        reading.caveats.append(CUT_OFF)
-    if result.unreadable:
-        reading.unread.append((file, result.unreadable))
-    elif not result.module:
-        reading.passed_over += 1
+def _log(file: LogFile, scanned: Scanned, stage: str) -> Log[Any]:
+    assert scanned.module
+    return Log(file, readers.format_named(scanned.module, scanned.format), stage, scanned.facts)
 
 
 def _root_name(source: Source) -> str:
-    return os.path.basename(os.path.abspath(source.path)) if not source.artifact and os.path.isdir(source.path) else ""
+    is_folder = not source.artifact and os.path.isdir(source.path)
+    return label(os.path.basename(os.path.abspath(source.path))) if is_folder else ""
 
 
-def _wrapped_zips(sources: list[Source], files: list[LogFile]) -> set[int]:
-    """The zips that hold only the folder they are named after, as `zip -r logs.zip logs` makes them."""
+def _wrapped_archives(sources: list[Source], files: list[LogFile]) -> set[int]:
+    """The archives that hold only the folder they are named after, as `zip -r logs.zip logs` makes them."""
     tops = defaultdict(set)
     for file in files:
         if file.member is not None:
             tops[file.source].add(file.name.partition("/")[0])
-    stems = {index: os.path.splitext(os.path.basename(sources[index].path))[0] for index in tops}
-    return {
-        index for index, top in tops.items() if top - {"__MACOSX"} == {stems[index]} and not sources[index].artifact
-    }
+    wrapped = set()
+    for index, names in tops.items():
+        source = sources[index]
+        stem = os.path.splitext(os.path.basename(source.path))[0].removesuffix(".tar")
+        if names - {"__MACOSX"} == {stem} and not source.artifact and os.path.isfile(source.path):
+            wrapped.add(index)
+    return wrapped
 
 
-def _stage_of_source(source: Source, count: int) -> str:
-    return (count > 1 and (source.artifact or stage_name(_root_name(source)))) or DEFAULT_STAGE
-
-
-def _leads_to_logs(link: LogFile, sources: list[Source]) -> bool:
-    is_log = link.name.lower().endswith((".jsonl", ".ndjson", ".json"))
-    if link.member is not None:
-        return is_log
-    root = os.path.join(os.path.realpath(sources[link.source].path), "")
-    return not os.path.realpath(link.path).startswith(root) and (is_log or os.path.isdir(link.path))
-
-
-def _no_such_run(wanted: str, choices: list[Choice]) -> InputError:
-    known = [
-        run.id for choice in choices for run in [choice.run, *reversed(choice.earlier + choice.left_out)] if run.id
-    ]
-    remedy = f"Set `agent-run` to one of: {', '.join(known[:10])}." if known else "Leave `agent-run` out."
-    return InputError(f"The logs hold no run named {wanted!r}.", remedy)
+def _stage_of_source(source: Source, sources: list[Source]) -> str:
+    """The stage of logs that lie in no stage's folder."""
+    if len(sources) == 1:
+        return DEFAULT_STAGE
+    return source.artifact or stage_name(_root_name(source)) or DEFAULT_STAGE

@@ -1,21 +1,29 @@
 """The pass over the bytes: each piece of a file becomes a short list of facts."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from io import BufferedReader
+from types import SimpleNamespace
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action import limits
-from runcost_action.agents.shared.session import Caveat
-from runcost_action.files.lines import is_json_lines, read_lines
-from runcost_action.files.listing import LogFile
-from runcost_action.files.records import Flaws, Records
-from runcost_action.load.detect import Recognised, recognise
+from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.errors import LimitError
+from runcost_action.files.lines import Probe, is_json_lines, read_lines, take_apart
+from runcost_action.files.listing import LogFile, reason_of
+from runcost_action.files.records import Problem, Records
+from runcost_action.load import readers
+from runcost_action.load.detect import Recognised, Unrecognised, may_be_log, recognise_stream
 
 # Where files are cut does not depend on the number of cores, so neither does any result.
 PIECE_BYTES = 8 * 2**20
 _LONGEST_OPENING = 2**20  # Every piece reads the record that its file was recognised by.
+
+CUT_OFF = gap("cut-off", "A log ends in a half-written record, so its last response may be missing.")
 
 
 class Piece(Struct, frozen=True, array_like=True, gc=False):
@@ -31,44 +39,87 @@ class Piece(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Scanned(Struct, frozen=True, array_like=True, gc=False):
-    module: str | None = None  # None if the file is no agent's log.
+    module: str | None = None  # None if no reader knows the file.
     format: str = ""
     facts: Any = ()
-    flaws: Flaws = field(default_factory=Flaws)
-    unreadable: Caveat | None = None
+    damage: Problem | None = None
+    caveat: Caveat | None = None  # Why the file, or its last line, was not read.
+    not_json: Problem | None = None  # Of a file that no reader knows.
+    packed: bool = False  # It has to be unpacked, and what it holds scanned.
+    mixed: bool = False  # It holds several kinds of log, which have to be separated and scanned.
+
+    @property
+    def flaws(self) -> Any:
+        offset = self.damage.offset if self.damage else None
+        return SimpleNamespace(damaged=bool(self.damage), first_offset=offset, cut_off=self.caveat == CUT_OFF)
+
+
+class _MixedError(Exception):
+    """Ends a scan at a record of another kind of log."""
 
 
 def cut(file: LogFile) -> list[Piece]:
-    if file.size > 2 * PIECE_BYTES and file.member is None and is_json_lines(file):
-        with recognise(file) as found:
-            if isinstance(found, Recognised) and found.by_line and len(found.opening.text) < _LONGEST_OPENING:
-                return [Piece(file, start, start + PIECE_BYTES) for start in range(0, file.size, PIECE_BYTES)]
+    if file.size > 2 * PIECE_BYTES and not file.zipped and is_json_lines(file) and _allows_pieces(file):
+        return [Piece(file, start, start + PIECE_BYTES) for start in range(0, file.size, PIECE_BYTES)]
     return [Piece(file)]
 
 
+def _allows_pieces(file: LogFile) -> bool:
+    with suppress(OSError), file.open() as stream:  # Scanning the file will report the error.
+        for line in stream.read(_LONGEST_OPENING).split(b"\n", 100)[:-1]:
+            for probe in take_apart(line).records:
+                if match := readers.format_of(probe):
+                    return match[1].in_pieces
+    return False
+
+
 def scan(piece: Piece) -> Scanned:
-    with recognise(piece.file) as found:
-        if isinstance(found, Flaws):
-            return Scanned(flaws=found)
-        if isinstance(found, Caveat):
-            return Scanned(unreadable=found)
-        if piece.start == 0:
-            return scan_texts(piece, found, found.texts)
-        with piece.file.open() as stream:
-            stream.seek(piece.start - 1)
-            start = piece.start - 1 + len(stream.readline(piece.size + 1))  # That line belongs to an earlier piece.
-            return scan_texts(Piece(piece.file, start, piece.end), found, read_lines(piece.file, stream))
+    file = piece.file
+    if not may_be_log(file):
+        return Scanned()
+    try:
+        with file.open() as stream:
+            found = recognise_stream(file, stream)
+            if isinstance(found, Unrecognised):
+                return Scanned(caveat=found.caveat, not_json=found.not_json, packed=found.packed)
+            return scan_texts(piece, found, stream)
+    except _MixedError:
+        return Scanned(mixed=True)
+    except OSError as error:
+        return Scanned(damage=Problem(None, f"it cannot be read ({reason_of(error)})"))
+    except MemoryError:
+        raise LimitError(
+            f"There is not enough memory to read {file.name}.", "Leave that file out, or use a larger machine."
+        ) from None
 
 
-def scan_texts(piece: Piece, found: Recognised, texts: Iterator[bytes]) -> Scanned:
-    records: Records[Any] = Records(piece.file, texts, found.format, found.opening, piece.start, piece.end)
-    return Scanned(found.module, found.format.name, list(found.format.scan(records)), records.flaws)
+def scan_texts(piece: Piece, found: Recognised, stream: BufferedReader) -> Scanned:
+    start = piece.start
+    texts: Iterator[bytes] = found.texts
+    if start:
+        stream.seek(start - 1)
+        start += len(stream.readline(piece.size + 1)) - 1  # That line belongs to an earlier piece.
+        texts = read_lines(piece.file, stream)
+    inspect = partial(_check_kind, found)
+    records: Records[Any] = Records(piece.file, texts, found.format, found.opening, start, piece.end, inspect)
+    facts = list(found.format.scan(records))
+    return Scanned(found.module, found.format.name, facts, records.damage, CUT_OFF if records.cut_off else None)
+
+
+def _check_kind(found: Recognised, record: Probe) -> None:
+    if record.text is not found.opening.text and readers.other_format(record, found.module, found.format):
+        raise _MixedError
 
 
 def join(parts: list[Scanned]) -> Scanned:
     """The results for consecutive pieces of one file, as one."""
     if len(parts) == 1:
         return parts[0]
-    flaws = next((part.flaws for part in parts if part.flaws.damaged), Flaws())
-    facts = [fact for part in parts for fact in part.facts]
-    return replace(parts[0], facts=facts, flaws=replace(flaws, cut_off=any(part.flaws.cut_off for part in parts)))
+    if any(part.mixed for part in parts):
+        return Scanned(mixed=True)
+    return replace(
+        parts[0],
+        facts=[fact for part in parts for fact in part.facts],
+        damage=next((part.damage for part in parts if part.damage), None),
+        caveat=next((part.caveat for part in parts if part.caveat), None),
+    )

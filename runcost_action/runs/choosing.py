@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import RunInfo
+from runcost_action.errors import InputError
 from runcost_action.urls import named_pull_request
 
 
@@ -20,7 +21,7 @@ class Selection(Struct, frozen=True, kw_only=True):
 class Choice(NamedTuple):
     run: RunInfo
     counted_with: dict[str, str]  # For each run that counts, the run it is counted under: itself or an ancestor.
-    earlier: list[RunInfo]  # Other runs for the same pull request that count too.
+    earlier: list[RunInfo]  # The other runs that count.
     left_out: list[RunInfo]
     by_name: bool  # It was picked by `agent-run`.
 
@@ -31,7 +32,8 @@ def choose(runs: list[RunInfo], selection: Selection) -> Choice:
     for run in runs:
         children[run.parent].append(run)
     named = [run for run in runs if selection.agent_run and _bare(run.id) == _bare(selection.agent_run)]
-    tops = named + [run for run in runs if run.parent not in known and run not in named] or runs
+    parentless = [run for run in runs if run.parent not in known and run not in named]
+    tops = (named + parentless) or runs  # Runs that name each other as parents have no top.
     roots = [replace(top, pr_url=_first_pull_request(_family(top, children))) for top in tops]
     for_target = [
         run for run in roots if selection.pull_request and named_pull_request(run.pr_url) == selection.pull_request
@@ -47,10 +49,21 @@ def choose(runs: list[RunInfo], selection: Selection) -> Choice:
 def _counts_too(run: RunInfo, chosen: RunInfo, selection: Selection) -> bool:
     if selection.every_run or not selection.whole_pull_request:
         return selection.every_run
+    if run.by_issue and run.issue is not None and run.issue == chosen.issue:
+        return True  # Even a planning run, which has a pull request of its own.
     target, named = named_pull_request(chosen.pr_url) or selection.pull_request, named_pull_request(run.pr_url)
     if named and target:
         return named == target
     return run.by_issue and run.issue == chosen.issue
+
+
+def check_named_run(selection: Selection, choices: list[Choice]) -> None:
+    if not selection.agent_run or any(choice.by_name for choice in choices):
+        return
+    runs = [run for choice in choices for run in [choice.run, *reversed(choice.earlier + choice.left_out)]]
+    known = [run.id for run in runs if run.id]
+    remedy = f"Set `agent-run` to one of: {', '.join(known[:10])}." if known else "Leave `agent-run` out."
+    raise InputError(f"The logs hold no run named {selection.agent_run!r}.", remedy)
 
 
 def _family(run: RunInfo, children: dict[str | None, list[RunInfo]]) -> list[RunInfo]:

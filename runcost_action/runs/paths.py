@@ -8,8 +8,8 @@ from runcost_action.stages import KNOWN_STAGES
 
 _RUN_ROOT = re.compile(r"(run-.+)-pi-sessions")
 _RUN_LOG = re.compile(r"(run-\d{4}-\d\d-\d\dT[\d-]+Z)\.jsonl")
-_LATER_RUN = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
-_LATER_SESSION = re.compile(r"\d{1,3}")
+_KERNEL_RUN = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
+_KERNEL_SESSION = re.compile(r"\d{1,3}")
 _ISSUE = re.compile(r"issue-(\d{1,15})")
 # Folders that an agent or its driver makes for itself. Their names mean nothing, or spell out a path.
 _NOT_A_STAGE = re.compile(
@@ -25,13 +25,18 @@ class Place(NamedTuple):
     run: str | None = None  # Patchmill's run id.
     issue: int | None = None
     in_sessions: bool = False  # Under the run's session root, as opposed to a record about the run.
-    phase: tuple[str, int] | None = None  # In the later layout: the run's folder, and the session's number.
+    phase: tuple[str, int] | None = None  # In the kernel layout: the run's folder, and the session's number.
+
+    @property
+    def holds_only_logs(self) -> bool:
+        """Whether every `.jsonl` file here is a log, however broken."""
+        return self.in_sessions or (self.stage or "").startswith("pi-")
 
 
 def place_of(name: str, root_name: str = "", wrapped: bool = False) -> Place:
     """`name` is relative to the input, whose own folder may be a run, an issue or one of Patchmill's stages.
 
-    In a `wrapped` zip, the first folder stands for the input itself.
+    In a `wrapped` archive, the first folder stands for the input itself.
     """
     folder, _, base = name.rpartition("/")
     place = _place_of_folder(folder, root_name, wrapped)
@@ -54,12 +59,16 @@ def _place_of_folder(folder: str, root_name: str, wrapped: bool) -> Place:
         if match := _ISSUE.fullmatch(part):
             issue = int(match[1])
         elif match := _RUN_ROOT.fullmatch(part):
-            return Place(stage_name(below[0]) if below else None, match[1], issue, in_sessions=True)
-        elif _LATER_RUN.fullmatch(part):
+            return Place(stage=stage_name(below[0]) if below else None, run=match[1], issue=issue, in_sessions=True)
+        elif part == "retros" and below and _KERNEL_RUN.fullmatch(below[0]):  # Named like a run, and none.
+            return Place(stage=part, issue=issue)
+        elif _KERNEL_RUN.fullmatch(part):
             run = part
-        elif part == "sessions" and below and _LATER_SESSION.fullmatch(below[0]):
-            return Place(None, run, issue, run is not None, ("/".join(parts[1:index]), int(below[0])))
+        elif part == "sessions" and below and _KERNEL_SESSION.fullmatch(below[0]):
+            phase = "/".join(parts[1:index]), int(below[0])
+            return Place(run=run, issue=issue, in_sessions=run is not None, phase=phase)
     if run:
-        return Place(None, run, issue)
+        return Place(run=run, issue=issue)
     known = next((part for part in [*inside, root_name] if part in KNOWN_STAGES), None)
-    return Place(known or stage_name(next(iter(inside[wrapped:]), "")), None, issue)
+    own = inside[1:] if wrapped else inside
+    return Place(stage=known or (stage_name(own[0]) if own else None), issue=issue)

@@ -1,0 +1,99 @@
+"""Files that give no usage, and yet hint at spending that the total lacks."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.files.lines import is_json_lines
+from runcost_action.files.listing import LogFile, Source
+from runcost_action.load import readers
+from runcost_action.load.detect import may_be_log
+from runcost_action.load.scan import Scanned
+from runcost_action.runs.paths import Place
+from runcost_action.stages import DEFAULT_STAGE, stage_label
+
+LINK = gap("link", "A symbolic link leads out of the logs and was not followed. Give run-cost the files themselves.")
+MISSING = gap("missing-path", "One of the paths does not exist, so the logs that were to be there are missing.")
+
+_IDS = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{8,}|\d+")
+_USAGE_KEY = re.compile(rb'(?i)(?:usage|tokens?|cost|used|metrics)\w*\\?"\s*:')
+_LARGEST_EMPTY_LOG = 2**20
+
+
+class Input(NamedTuple):
+    """A file of the chosen runs."""
+
+    file: LogFile
+    place: Place
+    stage: str
+    scanned: Scanned
+
+
+def unread_files(
+    inputs: list[Input], sources: list[Source], spending_stages: set[str]
+) -> Iterator[tuple[LogFile, Caveat]]:
+    """`spending_stages` are the stages in which some usage was found."""
+    modules = {item.scanned.module for item in inputs}
+    idle: list[Input] = []
+    for item in inputs:
+        file, scanned = item.file, item.scanned
+        if file.missing:
+            yield file, MISSING
+        elif file.link:
+            if _leads_to_logs(file, sources):
+                yield file, LINK
+        elif scanned.module == readers.UNREAD_AGENTS:
+            yield from ((file, caveat) for caveat in scanned.facts)
+        elif scanned.module is None and scanned.caveat:
+            from runcost_action.agents.unread import REPEATS_LOGS_OF
+
+            if REPEATS_LOGS_OF.get(scanned.caveat, "") not in modules or item.stage not in spending_stages:
+                yield file, scanned.caveat
+        elif scanned.module is None or file.named or item.stage not in spending_stages:
+            idle.append(item)
+    if idle:
+        yield from _empty_logs(idle, inputs, spending_stages)
+
+
+def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str]) -> Iterator[tuple[LogFile, Caveat]]:
+    """Beside plan/output.json, an empty build/output.json shows that a build ran and its figures were lost."""
+    models: dict[str, dict[str, LogFile]] = defaultdict(dict)  # By the pattern of its name, a log of each stage.
+    for item in inputs:
+        if readers.is_agent(item.scanned.module) and item.stage in spending_stages:
+            models[_pattern(item.file)][item.stage] = item.file
+    may_hold_usage = cache(_may_hold_usage)
+    for file, place, stage, scanned in idle:
+        if scanned.damage or not may_be_log(file) or (scanned.module and not readers.is_agent(scanned.module)):
+            continue
+        if place.holds_only_logs and not scanned.module and not file.named:
+            continue  # Its driver makes an empty file before the agent starts, and a broken one here is damage.
+        is_broken = is_json_lines(file) and (not file.size or scanned.not_json is not None)
+        alike = (log for other, log in models.get(_pattern(file), {}).items() if other != stage or is_broken)
+        if (file.named or any(map(may_hold_usage, alike))) and not (scanned.module and may_hold_usage(file)):
+            subject = "A log" if stage == DEFAULT_STAGE else f"A log of the stage {stage_label(stage)}"
+            yield file, gap("empty-log", f"{subject} is empty or holds no usage, so its spending may be missing.")
+
+
+def _pattern(file: LogFile) -> str:
+    """A file's own name without ids and dates, so that rollout-2027-01-02.jsonl is like rollout-2027-01-03.jsonl."""
+    return _IDS.sub("#", file.name.rpartition("/")[2].lower())
+
+
+def _may_hold_usage(log: LogFile) -> bool:
+    """A copy of another stage's log adds no usage either, but nothing is missing."""
+    if log.size > _LARGEST_EMPTY_LOG:
+        return True
+    with log.open() as stream:
+        return _USAGE_KEY.search(stream.read()) is not None
+
+
+def _leads_to_logs(link: LogFile, sources: list[Source]) -> bool:
+    is_log = link.name.lower().endswith((".jsonl", ".ndjson", ".json"))
+    if link.member is not None:
+        return is_log
+    root = os.path.join(os.path.realpath(sources[link.source].path), "")
+    return not os.path.realpath(link.path).startswith(root) and (is_log or os.path.isdir(link.path))
