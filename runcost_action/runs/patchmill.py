@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.contract import Log, time_in_name
 from runcost_action.agents.shared.session import Caveat, RunInfo, epoch_ms, gap
+from runcost_action.errors import NoUsageError
 from runcost_action.files.listing import LogFile
 from runcost_action.report import Outcome
 from runcost_action.runs.patchmill_records import Fact, Result, State
@@ -42,6 +43,13 @@ def why_left_out(file: LogFile, module: str | None) -> Caveat | None:
     if module != "pi":
         return None
     return CONSOLE if "/console/" in f"/{file.name}" else OUTSIDE_RUN
+
+
+def without_sessions(run: RunInfo) -> NoUsageError:
+    return NoUsageError(
+        f"Patchmill's records of {run.id or 'this run'} come with neither its sessions nor a saved cost.",
+        "Give run-cost all of `.patchmill/runs`, or pick another run with `agent-run`.",
+    )
 
 
 def describe_runs(

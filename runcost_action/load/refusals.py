@@ -1,0 +1,42 @@
+"""Why an input gives no report, and what to do about it."""
+
+from runcost_action.agents.shared.session import Caveat, Damage, Session
+from runcost_action.errors import DamagedLogError, NoUsageError
+from runcost_action.load.reading import Reading
+from runcost_action.runs.patchmill import without_sessions
+
+_MOST_REASONS = 3
+
+
+def damage_error(damage: list[Damage]) -> DamagedLogError:
+    first, files = damage[0], len({item.file for item in damage})
+    line = None if first.offset is None else first.file.line_at(first.offset)
+    where = f"{first.file.name}, line {line}" if line else first.file.name
+    others = f" In all, {files} files are damaged." if files > 1 else ""
+    return DamagedLogError(
+        f"A log is damaged. {where}: {first.problem}.{others}",
+        "Set `allow-partial` to report what is readable as a lower bound.",
+    )
+
+
+def no_usage_error(reading: Reading, sessions: list[Session], caveats: list[Caveat]) -> NoUsageError:
+    for choice in reading.choices:
+        if not choice.run.has_logs and not reading.unread:
+            return without_sessions(choice.run)
+    reasons = [f"{file.name}: {caveat.message}" for file, caveat in reading.unread]
+    reasons += [caveat.message for session in sessions for caveat in session.caveats]
+    if not reading.unread:
+        reasons += [caveat.message for caveat in caveats]
+    said = list(dict.fromkeys(reasons))[:_MOST_REASONS]
+    if reading.unread:
+        said.append("Give run-cost a whole log of an agent that it reads.")
+    elif not said:
+        said.append(_what_to_check(reading))
+    counts = f"logs: {len(reading.logs):,}, other files: {reading.passed_over + len(reading.unread):,}"
+    return NoUsageError(f"No usage was found in the input ({counts}).", " ".join(said))
+
+
+def _what_to_check(reading: Reading) -> str:
+    if any(source.artifact for source in reading.sources):
+        return "Check that the agent ran, and that the upload has its logs and sets `include-hidden-files: true`."
+    return "Check that the agent ran, and that it writes its logs there."
