@@ -1,103 +1,165 @@
-"""From a reading to the report: a right number, a labelled lower bound, or a refusal."""
+"""From a reading to the report: a right number, a marked lower bound, or a refusal.
 
-import hashlib
-from collections.abc import Callable
-from typing import NamedTuple
+In order: count each response once, price and sum each session, group the sessions into runs, and add saved reports.
+"""
 
-from msgspec.structs import asdict, replace
+import logging
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
 
 from runcost_action.agents.shared.counts import covered
-from runcost_action.agents.shared.session import Caveat, Session, Usage
+from runcost_action.agents.shared.session import Caveat, RunInfo, Session
 from runcost_action.count import notices
 from runcost_action.count.dedupe import count_once
-from runcost_action.count.saved import load_reports
-from runcost_action.count.stand_ins import as_partial, state_parts
-from runcost_action.count.sums import merge_tables, sum_of
-from runcost_action.count.tables import Part, Tallied, steps_of, table_of, tally_session
+from runcost_action.count.drivers import Miss, cache_misses, drivers_of
+from runcost_action.count.logged_runs import group_by_run, logged_runs, stage_order
+from runcost_action.count.responses import ResponseCosts
+from runcost_action.count.steps import steps_of
+from runcost_action.count.sums import add_tables, as_report
+from runcost_action.count.tally import Tally, tally
 from runcost_action.load.reading import Reading
-from runcost_action.report import Notice, Report, Run
+from runcost_action.report import Report, Run
 from runcost_action.urls import named_pull_request
 
-Estimate = Callable[[Usage], float | None]
+if TYPE_CHECKING:
+    from runcost_action.count.prices import PriceList
+
+logger = logging.getLogger(__name__)
+
+# A run of more sessions gets a single span. One for each of 33,000 sessions took a fifth of the report's time.
+_MOST_SPANS = 5000
 
 
-class Accounts(NamedTuple):
-    report: Report
-    sessions: list[Session]  # One for each of the report's steps, if it was made from logs.
+class Counted(NamedTuple):
+    """What the logs of a reading spent."""
+
+    groups: list[tuple[RunInfo | None, list[Tally]]]  # For each run, its sessions.
+    runs: list[Run]  # One for each group, and then Patchmill's saved totals.
+    caveats: list[Caveat]  # Those that belong to no one session. They lower every run's total.
+    costs: ResponseCosts
+    why_no_cost: Caveat
 
 
-def account(reading: Reading, *, allow_partial: bool, estimate: Estimate | None, why_no_cost: Caveat) -> Accounts:
-    sessions, conflicts, caveats = count_once(reading.sessions)
-    caveats += [*reading.caveats, *(caveat for _, caveat in reading.unread)]
-    if damage := reading.damage + conflicts:
-        if not allow_partial:
-            raise notices.damage_error(damage)
-        files = {item.file for item in damage}
-        sessions = [replace(s, caveats=(*s.caveats, notices.PARTIAL)) if s.file in files else s for s in sessions]
-        caveats.append(notices.PARTIAL)
-    if estimate:
-        sessions = [replace(s, usage=[_estimated(usage, estimate) for usage in s.usage]) for s in sessions]
+class Accounts:
+    """A report, and what is behind its steps. Steps from saved reports come last, and have nothing behind them."""
 
-    tallied = list(map(tally_session, sessions))
-    from_logs = _log_parts(reading, tallied, caveats)
-    from_state = state_parts(reading, sessions, from_logs, [notices.PARTIAL] * bool(damage))
-    if not from_state and not any(session.usage for session in sessions):
-        if not reading.saved_reports:
-            raise notices.no_usage_error(reading, sessions, caveats)
-        saved = load_reports(reading.saved_reports)
-        return Accounts(as_partial(saved) if damage else saved, [])
-    parts = from_logs + from_state
-    as_run = [session.stage for session in sessions if session.name and not session.subagent]
-    table = merge_tables([part.table for part in parts], as_run)
-    latest = [part.table for part in parts if part.is_latest]
+    def __init__(self, report: Report, sessions: list[Session], costs: ResponseCosts) -> None:
+        self.report = report
+        self.costs = costs
+        self._sessions = sessions
+
+    @cached_property
+    def sessions(self) -> list[Session]:
+        """One for each step. Each usage has its cost, marked `list_price` if it is estimated or a share of a total."""
+        return [self.costs.priced(session) for session in self._sessions]
+
+    def cache_misses(self, session: Session) -> list[Miss]:
+        """For one of `sessions`. Each miss's response is in its `usage`, or else in its `covered`."""
+        return cache_misses(session, self.costs) or []
+
+
+def account(reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool, allow_empty: bool) -> Accounts:
+    counted = count_logs(reading, allow_partial=allow_partial, estimate_missing_cost=estimate_missing_cost)
+    tallies = [tally for _, group in counted.groups for tally in group]
+    has_figures = len(counted.runs) > len(counted.groups) or any(tally.sums for tally in tallies)
+    if not (has_figures or reading.saved_reports or (allow_empty and tallies)):
+        raise notices.no_usage_error(reading, [tally.session for tally in tallies], counted.caveats)
+
+    report, tallies = _report_of_logs(reading, counted, tallies)
+    if reading.saved_reports:
+        from runcost_action.count.combining import with_saved_reports
+
+        report = with_saved_reports(report, reading.saved_reports, counted.caveats)
+    return Accounts(report, [tally.session for tally in tallies], counted.costs)
+
+
+def count_logs(
+    reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool, with_spans: bool = True
+) -> Counted:
+    """Without `with_spans`, runs get spans only if there are saved figures to compare them with."""
+    sessions, conflicts, copy_caveats = count_once(reading.sessions)
+    damage = reading.damage + conflicts
+    if damage and not allow_partial:
+        raise notices.damage_error(damage)
+    damage_caveats = [notices.PARTIAL] if damage else []
+    if damaged_files := {item.file for item in damage}:
+        sessions = [
+            replace(session, caveats=(*session.caveats, notices.PARTIAL)) if session.file in damaged_files else session
+            for session in sessions
+        ]
+    caveats = [*copy_caveats, *reading.caveats, *(caveat for _, caveat in reading.unread), *damage_caveats]
+
+    why_no_cost = notices.NO_PRICE if estimate_missing_cost else notices.NO_COST
+    try:
+        prices = _price_list(sessions) if estimate_missing_cost else None
+        tallies = [tally(session, prices) for session in sessions]
+    except ImportError as error:
+        logger.info("%s", error)
+        prices, why_no_cost = None, notices.NO_PRICE_LIST
+        tallies = [tally(session, None) for session in sessions]
+
+    groups = group_by_run(reading, tallies)
+    has_saved_totals = any(choice.run.saved_report for choice in reading.choices)
+    most_spans = _MOST_SPANS if with_spans or has_saved_totals else 0
+    if reading.saved_reports:
+        most_spans = len(tallies)
+    runs = logged_runs(groups, caveats, most_spans)
+    if has_saved_totals:
+        from runcost_action.count.stand_ins import stand_ins
+
+        earlier = _earlier_ids(reading)
+        runs += stand_ins(reading, sessions, [run for run in runs if run.id not in earlier], damage_caveats)
+    return Counted(groups, runs, caveats, ResponseCosts(tallies, prices), why_no_cost)
+
+
+def _price_list(sessions: list[Session]) -> "PriceList | None":
+    """Only usage that could get a list price loads the library."""
+    if not any(usage.cost is None and usage.pricing and usage.model for s in sessions for usage in s.usage):
+        return None
+    from runcost_action.count.prices import PriceList
+
+    return PriceList()
+
+
+def _report_of_logs(reading: Reading, counted: Counted, tallies: list[Tally]) -> tuple[Report, list[Tally]]:
+    """Also returns the tallies in the order of the report's steps."""
+    sessions = [tally.session for tally in tallies]
+    earlier_ids = _earlier_ids(reading)
+    earlier = [run for run in counted.runs if run.stages and run.id in earlier_ids]
+    latest = [run for run in counted.runs if run.stages and run.id not in earlier_ids]
+    runs, order = earlier + latest, stage_order(sessions)
+    table = add_tables(runs, order)
     position = {stage.stage: index for index, stage in enumerate(table.stages)}
-    tallied.sort(key=lambda entry: position.get(entry.session.stage, len(position)))
-    caveats += [caveat for session in sessions for caveat in session.caveats]
-    caveats += [notices.FROM_STATE] * bool(from_state)
-    caveats += notices.on_figures(table, sessions, why_no_cost)
-    run = reading.choices[0].run if len(reading.choices) == 1 else None
-    report = Report(
-        **asdict(table),
-        agents=tuple(sorted({session.agent for session in sessions} | ({"Pi"} if from_state else set()))),
-        notices=(
-            *dict.fromkeys(Notice(caveat.code, caveat.message) for caveat in caveats),
-            *notices.on_runs_left_out(reading),
-        ),
-        steps=steps_of(tallied),
-        runs=tuple(part.run for part in sorted(parts, key=lambda part: part.is_latest)),
-        latest=merge_tables(latest, as_run) if latest and len(latest) < len(parts) else None,
-        outcome=run.outcome if run else None,
-        duration_ms=(run.duration_ms if run else None) or _time_at_work(sessions),
-        pull_request=run.pr_url if run and named_pull_request(run.pr_url) else None,
+    tallies = sorted(tallies, key=lambda tally: position.get(tally.session.stage, len(position)))
+    has_stand_ins = len(counted.runs) > len(counted.groups)
+
+    caveats = [*counted.caveats, *(caveat for session in sessions for caveat in session.caveats)]
+    if has_stand_ins:
+        caveats.append(notices.FROM_STATE)
+    caveats += notices.on_figures(table, tallies, counted.why_no_cost)
+    chosen = reading.choices[0].run if len(reading.choices) == 1 else None
+    only_run = latest[0] if len(latest) == 1 else None
+    report = replace(
+        as_report(table),
+        agents=tuple(sorted({agent for run in counted.runs for agent in run.agents})),
+        notices=(*notices.published(caveats), *notices.on_runs_left_out(reading)),
+        steps=steps_of(tallies),
+        runs=tuple(runs),
+        latest=add_tables(latest, order) if latest and earlier else None,
+        drivers=None if has_stand_ins else drivers_of(tallies, counted.costs),
+        outcome=chosen.outcome if chosen else only_run and only_run.outcome,
+        started_at=min((run.started_at for run in runs if run.started_at), default=None),
+        duration_ms=(chosen.duration_ms if chosen else None) or _time_at_work(sessions),
+        origin=only_run.origin if only_run else None,
+        pull_request=chosen.pr_url if chosen and named_pull_request(chosen.pr_url) else None,
     )
-    return Accounts(report, [entry.session for entry in tallied])
+    return report, tallies
 
 
-def _log_parts(reading: Reading, tallied: list[Tallied], caveats: list[Caveat]) -> list[Part]:
-    """Logs outside any run folder are the run that their source's records describe, if it has no logs of its own."""
-    described = {choice.run.source: choice.run.id for choice in reading.choices if not choice.run.has_logs}
-    earlier = [run.id for choice in reading.choices for run in choice.earlier]
-    groups: dict[tuple[str | None, str | None], list[Tallied]] = {(run, None): [] for run in earlier}
-    for entry in tallied:
-        source = entry.session.file.source
-        run = entry.session.run or described.get(source) or None
-        groups.setdefault((run, None if run else reading.sources[source].artifact), []).append(entry)
-    parts = []
-    for (run, _), members in groups.items():
-        if (table := table_of(members, caveats)).stages:
-            totals = Run(id=run, fingerprint=_fingerprint(members), **sum_of([table]))
-            parts.append(Part(table, totals, run not in earlier))
-    return parts
-
-
-def _estimated(usage: Usage, estimate: Estimate) -> Usage:
-    price = estimate(usage) if usage.cost is None else None
-    return usage if price is None else replace(usage, cost=price, list_price=True)
-
-
-def _fingerprint(tallied: list[Tallied]) -> str:
-    keys = sorted(["\n".join([usage.key for usage in entry.session.usage]) for entry in tallied if entry.by_model])
-    return hashlib.sha256("\n".join(keys).encode()).hexdigest()[:12]
+def _earlier_ids(reading: Reading) -> set[str]:
+    return {run.id for choice in reading.choices for run in choice.earlier}
 
 
 def _time_at_work(sessions: list[Session]) -> int | None:

@@ -41,14 +41,17 @@ class Claim(Struct, eq=False):
     unsure: bool = False  # It may hold spending that is not counted.
 
 
-def share_out(claims: list[Claim]) -> list[Claim]:
-    """Sets each claim's share. Some claims come back joined or reduced, so that they can be compared."""
+def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
+    """Sets each claim's share. Some claims come back joined or reduced, so that they can be compared.
+
+    The runs numbered below `paid_first` get their spending before any other run does.
+    """
     _take_out_forked_history(claims)
     claims = _join_subagents(claims)
     claims = _join_bundled(claims)
     for indexes in linked(_keys(claim.span) for claim in claims):
         if len(indexes) > 1:
-            _share_out_session([claims[index] for index in indexes])
+            _share_out_session([claims[index] for index in indexes], paid_first)
     return claims
 
 
@@ -145,7 +148,7 @@ def _join_bundled(claims: list[Claim]) -> list[Claim]:
     return kept
 
 
-def _share_out_session(claims: list[Claim]) -> None:
+def _share_out_session(claims: list[Claim], paid_first: int) -> None:
     counted: dict[Claim, list[Claim]] = {}  # Each with the claims that it covers.
     from_the_start: list[Claim] = []
     by_beginning: dict[Hashable, Claim] = {}
@@ -171,7 +174,7 @@ def _share_out_session(claims: list[Claim]) -> None:
         counted[claim.covered_by].append(claim)
     for claim, covered in counted.items():
         if covered:
-            _divide(claim, covered)
+            _divide(claim, sorted([claim, *covered], key=lambda each: (each.run >= paid_first, _turn(each))))
 
 
 def _fullness(claim: Claim) -> tuple[int, bool, bool, float, bool, int]:
@@ -233,12 +236,12 @@ def _shows_more(span: Span, fuller: Span) -> bool:
     return cost_in(cell for cell in span.cells if not cell.list_price) > cost_in(fuller.cells)
 
 
-def _divide(counted: Claim, covered: list[Claim]) -> None:
+def _divide(counted: Claim, in_turn: list[Claim]) -> None:
     left = list(counted.span.cells)
     given: tuple[Cell, ...] = ()
     given_by_first: dict[str, tuple[Cell, ...]] = defaultdict(tuple)
     last_paid = None
-    for claim in sorted([counted, *covered], key=_turn):
+    for claim in in_turn:
         span = claim.span
         held_already = given if span.spent_before == FROM_THE_START else given_by_first[span.first]
         if claim is counted:

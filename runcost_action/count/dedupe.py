@@ -10,20 +10,30 @@ from runcost_action.agents.shared.caveats import INHERITED
 from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage
 
 
-class Counted(NamedTuple):
+class Distinct(NamedTuple):
     sessions: list[Session]  # Each holds only the usage that belongs to it.
-    damage: list[Damage]
+    damage: list[Damage]  # Copies of a response that disagree.
     caveats: list[Caveat]
 
 
-def count_once(by_agent: list[list[Session]]) -> Counted:
-    counted = Counted([], [], [])
-    kept = [_drop_copies(sessions, counted) for sessions in by_agent]
-    counted.sessions.extend(_drop_second_records(kept))
-    return counted
+def count_once(by_agent: list[list[Session]]) -> Distinct:
+    each = [_without_copies(sessions) for sessions in by_agent if sessions]
+    observed = [found.sessions for found in each if found.sessions and found.sessions[0].observer]
+    sessions = _fullest_logs([found.sessions for found in each if found.sessions and not found.sessions[0].observer])
+    for of_observer in observed:
+        from runcost_action.count.observers import without_observed
+
+        sessions = without_observed(sessions, of_observer) if sessions else of_observer
+    return Distinct(
+        sessions,
+        damage=[item for found in each for item in found.damage],
+        caveats=[caveat for found in each for caveat in found.caveats],
+    )
 
 
-def _drop_copies(sessions: list[Session], counted: Counted) -> list[Session]:
+def _without_copies(sessions: list[Session]) -> Distinct:
+    """One agent's sessions. Of usage with equal keys, the first counts."""
+    found = Distinct([], [], [])
     seen: dict[object, Usage] = {}
     first_with_key = seen.setdefault
 
@@ -32,10 +42,9 @@ def _drop_copies(sessions: list[Session], counted: Counted) -> list[Session]:
         if usage.stamp and first.stamp and usage.stamp != first.stamp:
             first = first_with_key((usage.key, usage.stamp), usage)
         if first.figures != usage.figures:
-            counted.damage.append(Damage(session.file, usage.offset, "it disagrees with another copy of this response"))
+            found.damage.append(Damage(session.file, usage.offset, "it disagrees with another copy of this response"))
         return first is usage
 
-    kept = []
     for session in sessions:
         own = [
             usage
@@ -44,34 +53,46 @@ def _drop_copies(sessions: list[Session], counted: Counted) -> list[Session]:
             or (first.figures != usage.figures and is_another(session, usage, first))
         ]
         if own or not (session.usage or session.inherited):
-            kept.append(session if len(own) == len(session.usage) else replace(session, usage=own))
+            found.sessions.append(session if len(own) == len(session.usage) else replace(session, usage=own))
     for session in sessions:
         for usage in session.inherited:
             original = seen.get(usage.key)
             if original is None or (original.figures != usage.figures and is_another(session, usage, original)):
-                counted.caveats.append(INHERITED)
-    return kept
+                found.caveats.append(INHERITED)
+    return found
 
 
-def _drop_second_records(by_agent: list[list[Session]]) -> list[Session]:
-    """Factory, an ACP client and the agent can each log one session. The fullest record of it counts."""
+def _fullest_logs(by_agent: list[list[Session]]) -> list[Session]:
+    """An agent and the programs that drive it can each log one session, under the same id. The fullest log counts."""
     if len(by_agent) == 1:
         return by_agent[0]
-    records: dict[object, dict[int, list[Session]]] = defaultdict(lambda: defaultdict(list))
+    by_id: dict[object, dict[int, list[Session]]] = defaultdict(lambda: defaultdict(list))
     for agent, sessions in enumerate(by_agent):
         for session in sessions:
-            records[session.id or id(session)][agent].append(session)
+            by_id[session.id or id(session)][agent].append(session)
     kept = []
-    for versions in records.values():
-        first, fullest = next(iter(versions.values()))[0], max(versions.values(), key=_fullness)
-        if first.name and not first.subagent and first is not fullest[0]:  # A Factory step keeps its name and run.
-            main, *rest = (replace(session, stage=first.stage, run=first.run) for session in fullest)
-            main = replace(main, started=first.started, duration_ms=first.duration_ms)
-            fullest = [replace(main, name=first.name, chunks=first.chunks, outcome=first.outcome), *rest]
-        kept += fullest
+    for versions in by_id.values():
+        first = next(iter(versions.values()))[0]
+        fullest = max(versions.values(), key=_fullness)
+        is_named_step = first.name and not first.subagent
+        kept += _as_step(fullest, first) if is_named_step and first is not fullest[0] else fullest
     return kept
 
 
 def _fullness(sessions: list[Session]) -> tuple[float, int]:
     usages = [usage for session in sessions for usage in session.usage]
-    return round(fsum(usage.cost or 0 for usage in usages), 9), sum(u.input + u.cache_read + u.output for u in usages)
+    return round(fsum(usage.cost or 0 for usage in usages), 9), sum(usage.prompt + usage.output for usage in usages)
+
+
+def _as_step(sessions: list[Session], step: Session) -> list[Session]:
+    """The agent's own sessions, under the name, stage and run of the driver's step that ran them."""
+    main, *rest = (replace(session, stage=step.stage, run=step.run) for session in sessions)
+    main = replace(
+        main,
+        name=step.name,
+        started=step.started,
+        duration_ms=step.duration_ms,
+        chunks=step.chunks,
+        outcome=step.outcome,
+    )
+    return [main, *rest]

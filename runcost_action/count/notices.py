@@ -1,8 +1,9 @@
 """What is said about a report's figures, or about why there are none. Readers have notices of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage, gap
+from runcost_action.agents.shared.session import Caveat, Damage, Session, gap
+from runcost_action.count.tally import Tally
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.load.reading import Reading
 from runcost_action.report import Notice, Table
@@ -13,36 +14,41 @@ LIST_PRICE = Caveat("list-price", "Costs marked ~ include list-price estimates, 
 BASE_RATES = Caveat(
     "base-rates", "Where a log gives only totals, the estimate uses base rates, without any surcharge for long prompts."
 )
-NO_COST = Caveat("no-cost", "Some responses have no recorded cost. `estimate-missing-cost` can use list prices.")
-NO_PRICE = Caveat("no-price", "Some responses have no recorded cost, and `estimate-missing-cost` found no list price.")
+NO_COST = Caveat("no-cost", "Some responses have no recorded cost, and `estimate-missing-cost` is off.")
+NO_PRICE = Caveat(
+    "no-price", "Some responses have no recorded cost, and no list price for their model or service tier."
+)
 NO_PRICE_LIST = Caveat(
     "no-price-list",
-    "No estimates were made, because the price list could not be loaded. "
-    "It needs Python 3.11 or later, and for the CLI the `prices` extra.",
+    "No estimates were made, because the price list could not be loaded. It needs Python 3.11 or later.",
 )
 NO_TOKENS = Caveat("no-tokens", "Some steps recorded a cost but no token counts.")
+UNSETTLED = gap("overlap", "Some runs may hold the same spending. Only the larger was counted.")
 FROM_STATE = Caveat(
     "patchmill-total",
     "These are Patchmill's saved figures, because the run's logs are not here. They leave out compactions.",
 )
 
 
-def on_figures(table: Table, sessions: list[Session], why_no_cost: Caveat) -> list[Caveat]:
-    def usages() -> Iterator[Usage]:
-        return (usage for session in sessions for usage in session.usage)
-
-    applies = {
-        why_no_cost: not table.complete and any(u.cost is None and u.has_tokens for u in usages()),
-        NO_TOKENS: not table.tokens_complete and any(u.cost is not None and not u.has_tokens for u in usages()),
-        LIST_PRICE: table.list_price,
-        BASE_RATES: table.list_price and any(map(_has_base_rates, usages())),
-        UNPRICED: table.unpriced and not any(PARTIAL in session.caveats for session in sessions),
-    }
-    return [caveat for caveat, holds in applies.items() if holds]
+def published(caveats: Iterable[Caveat]) -> list[Notice]:
+    return list(dict.fromkeys(Notice(caveat.code, caveat.message) for caveat in dict.fromkeys(caveats)))
 
 
-def _has_base_rates(usage: Usage) -> bool:
-    return usage.list_price and usage.pricing is not None and not usage.pricing.one_response
+def on_figures(table: Table, tallies: list[Tally], why_no_cost: Caveat) -> list[Caveat]:
+    """Explains the table's marks. Each caveat is already in the figures, so none of them lowers a total."""
+    caveats = []
+    sums = [] if table.complete and table.tokens_complete else [spent for tally in tallies for spent in tally.sums]
+    if any(spent.cost is None and spent.has_tokens for spent in sums):
+        caveats.append(why_no_cost)
+    if any(spent.cost is not None and not spent.has_tokens for spent in sums):
+        caveats.append(NO_TOKENS)
+    if table.list_price:
+        caveats.append(LIST_PRICE)
+        if any(spent.base_rates for tally in tallies for spent in tally.sums):
+            caveats.append(BASE_RATES)
+    if table.unpriced and not any(PARTIAL in tally.session.caveats for tally in tallies):
+        caveats.append(UNPRICED)
+    return caveats
 
 
 def on_runs_left_out(reading: Reading) -> list[Notice]:

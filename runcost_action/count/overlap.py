@@ -21,12 +21,14 @@ class Share(NamedTuple):
     run: Run  # The record to keep in place of `sources`. It leaves out sessions that other runs' records hold whole.
     own: Table  # What this run adds to the total.
     sources: tuple[int, ...]  # The positions of the given runs that are this one.
+    is_settled: bool = True  # False if it may overlap another run, and `own` is a lower bound for that reason.
 
 
-def settle(runs: Sequence[Run]) -> list[Share]:
+def settle(runs: Sequence[Run], paid_first: int = 0) -> list[Share]:
     """One share for each distinct run, in the order of their first records. A run that adds nothing is a repeat.
 
     The shares add up to the same total in any order, and again if each run is replaced by its share's `run`.
+    Shared spending goes to the run that ended earliest, except that the first `paid_first` runs keep all of theirs.
     """
     same_runs = linked(_names(runs))
     counted: list[int] = []
@@ -38,9 +40,10 @@ def settle(runs: Sequence[Run]) -> list[Share]:
             unsettled.add(best[0])
 
     # Of runs that hold the same session, the smallest gets its spending: it is the earliest copy of a growing folder.
-    counted.sort(key=lambda index: (_size(runs[index]), index))
+    counted.sort(key=lambda index: (index >= paid_first, _size(runs[index]), index))
     claims: dict[int, list[Claim]] = {index: [] for index in counted}
-    for claim in share_out([Claim(rank, span) for rank, index in enumerate(counted) for span in runs[index].spans]):
+    made = [Claim(rank, span) for rank, index in enumerate(counted) for span in runs[index].spans]
+    for claim in share_out(made, paid_first=sum(index < paid_first for index in counted)):
         claims[counted[claim.run]].append(claim)
 
     links: list[list[int]] = [[] for _ in runs]
@@ -179,7 +182,7 @@ def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]]
         return Share(run, run, tuple(group))
     if not of_group:
         run = with_totals(run, add_up([run, table_in([LOWER_BOUND])]))
-        return Share(run, run, tuple(group))
+        return Share(run, run, tuple(group), is_settled=False)
 
     ranks = {claim.run for claim in of_group}
     spans: list[Span] = []
@@ -196,7 +199,7 @@ def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]]
     stage_order = [stage.stage for stage in run.stages]
     held = table_in((cell for span in spans for cell in span.cells), stage_order)
     record = replace(with_totals(run, held), stages=held.stages, spans=tuple(spans))
-    return Share(record, table_in(own, stage_order), tuple(group))
+    return Share(record, table_in(own, stage_order), tuple(group), is_settled=not is_unsettled)
 
 
 def _described(fullest: Run, records: list[Run]) -> Run:

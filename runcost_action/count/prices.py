@@ -1,91 +1,109 @@
-"""List prices from genai-prices' bundled table. Importing this module raises ImportError without the library."""
+"""List prices for usage that has no recorded cost.
 
-import re
-from datetime import datetime, timezone
-from decimal import Decimal
-from functools import cache
+Importing genai-prices takes twice as long as a small report. So what it says about a model is kept in a file beside
+this package's bytecode, until the library or this package changes.
+"""
 
-from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ClauseEquals, ClauseOr, ClauseStartsWith, MatchLogic, ModelInfo, TieredPrices
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec
+
+import msgspec
 
 from runcost_action.agents.shared.session import Usage
+from runcost_action.count.models import published_name
+from runcost_action.count.rates import Rates
+from runcost_action.count.schedule import Quote, Schedule, quote
 
-_MILLION = 1_000_000
-_QUARTER_HOUR_MS = 15 * 60 * 1000  # Prices change by the day, and some by the time of day.
-_BEDROCK = re.compile(r"\A(?:[a-z-]+\.)?anthropic\.")
-# What may follow a model's name without making it another model: a date, a release or an endpoint.
-_RELEASE = re.compile(
-    r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|00\d|latest|preview|customtools|v\d(?::\d)?)){1,3}\Z"
-)
-
-_Price = Decimal | TieredPrices
+_FOLDER = os.path.dirname(__file__)
+CACHE_FILE = os.path.join(_FOLDER, "__pycache__", "list-prices.json")
+_MOST_CACHED = 200
 
 
-def list_price(usage: Usage) -> float | None:
-    """USD at the prices of the response's date, or of today if it has none. None if there is no sure price."""
-    pricing = usage.pricing
-    if pricing is None or not usage.model:
-        return None
-    period = None if usage.at is None else usage.at // _QUARTER_HOUR_MS
-    prompt = usage.prompt if pricing.one_response else 0
-    long_writes = min(pricing.cache_write_1h, usage.cache_write)
-    counts = usage.input, usage.cache_read, usage.cache_write - long_writes, long_writes, usage.output
-    for start, rates in _tiers(usage.model, period, pricing.service_tier):
-        if prompt > start:
-            return sum(count * rate for count, rate in zip(counts, rates, strict=True)) / _MILLION
-    return None
+class _Cache(msgspec.Struct):
+    made_from: list[int]  # The size and age of the files that the schedules come from.
+    schedules: dict[str, Schedule] = {}  # By service tier and model.
 
 
-@cache
-def _tiers(name: str, period: int | None, service_tier: str | None) -> list[tuple[int, list[float]]]:
-    """Rates by the prompt size above which they apply, highest first. `calc_price` is too slow for every response."""
-    model = _model(name)
-    if model is None:
-        return []
-    when = datetime.now(timezone.utc)
-    if period is not None:
-        when = datetime.fromtimestamp(period * _QUARTER_HOUR_MS / 1000, timezone.utc)
-    context = {"speed" if service_tier == "fast" else "service_tier": service_tier} if service_tier else None
-    price = model.get_prices(when, context)
-    if service_tier in ("fast", "priority") and price == model.get_prices(when):
-        return []  # It costs more than the standard price, and the table does not say how much.
-    fresh, output = price.input_mtok, price.output_mtok
-    if fresh is None or output is None:
-        return []
-    write = _or(price.cache_write_mtok, fresh)
-    prices = fresh, _or(price.cache_read_mtok, fresh), write, _or(price.cache_write_1h_mtok, write), output
-    starts = {-1, *(tier.start for each in prices if isinstance(each, TieredPrices) for tier in each.tiers)}
-    return [(start, [_rate_above(start, each) for each in prices]) for start in sorted(starts, reverse=True)]
+class PriceList:
+    """Raises ImportError, now or at a lookup, if genai-prices is missing."""
+
+    def __init__(self) -> None:
+        self._cache = _read_cache()
+        self._now = int(time.time() * 1000)
+        self._quotes: dict[tuple[str | None, str | None], Quote] = {}
+
+    def by_rates(self, usages: list[Usage]) -> Iterator[tuple[Rates | None, list[Usage]]]:
+        """Cuts one model's usage into stretches that share their rates, so that each can be priced as a sum.
+
+        A response gets the prices of its date, or of today if it has none. A sum of responses gets the base rates.
+        """
+        model, now = usages[0].model, self._now
+        stretch: list[Usage] = []
+        current, tier = Quote(None, until=-1), None
+        for usage in usages:
+            pricing, at = usage.pricing, usage.at or now
+            if pricing is None:
+                yield None, [usage]
+                continue
+            prompt = usage.input + usage.cache_read + usage.cache_write if pricing.one_response else 0
+            if not (
+                current.since <= at < current.until
+                and current.least_prompt <= prompt < current.prompt_limit
+                and pricing.service_tier == tier
+            ):
+                if stretch:
+                    yield current.rates, stretch
+                tier, stretch = pricing.service_tier, []
+                current = self._quote(model, tier, at, prompt)
+            stretch.append(usage)
+        if stretch:
+            yield current.rates, stretch
+
+    def rates_of(self, usage: Usage) -> Rates | None:
+        return next(self.by_rates([usage]))[0]
+
+    def _quote(self, model: str | None, tier: str | None, at: int, prompt: int) -> Quote:
+        last = self._quotes.get((model, tier))
+        if last is None or not (last.since <= at < last.until and last.least_prompt <= prompt < last.prompt_limit):
+            schedule = self._schedule(published_name(model), tier or "") if model else []
+            last = self._quotes[model, tier] = quote(schedule, at, prompt)
+        return last
+
+    def _schedule(self, model: str, tier: str) -> Schedule:
+        key, schedules = f"{tier} {model}", self._cache.schedules
+        if key not in schedules:
+            from runcost_action.count.price_library import schedule_of
+
+            schedules[key] = schedule_of(model, tier)
+            if len(schedules) <= _MOST_CACHED:
+                _write_cache(self._cache)
+        return schedules[key]
 
 
-def _or(price: _Price | None, broader: _Price) -> _Price:
-    return broader if price is None else price
+def _read_cache() -> _Cache:
+    library = find_spec("genai_prices")
+    if library is None or library.origin is None:
+        raise ImportError("genai-prices is not installed.")
+    sources = os.path.join(os.path.dirname(library.origin), "data.py"), os.path.join(_FOLDER, "price_library.py")
+    made_from: list[int] = []
+    with suppress(OSError, msgspec.DecodeError):
+        for status in map(os.stat, sources):
+            made_from += status.st_size, status.st_mtime_ns
+        with open(CACHE_FILE, "rb") as file:
+            cache = msgspec.json.decode(file.read(), type=_Cache)
+        if cache.made_from == made_from and len(cache.schedules) < _MOST_CACHED:
+            return cache
+    return _Cache(made_from)
 
 
-def _rate_above(start: int, price: _Price) -> float:
-    if isinstance(price, TieredPrices):
-        price = next((tier.price for tier in reversed(price.tiers) if tier.start <= start), price.base)
-    return float(price)
-
-
-@cache
-def _model(name: str) -> ModelInfo | None:
-    """The library also matches by prefix, which would price an unlisted `-lite` or `-pro` as its namesake."""
-    name = name.lower().partition("[")[0]
-    try:
-        _, model = get_snapshot().find_provider_model(name, None, "aws" if _BEDROCK.match(name) else None, None)
-    except LookupError:
-        return None
-    return model if _stem(name) in map(_stem, [model.id, *_aliases(model.match)]) else None
-
-
-def _aliases(match: MatchLogic) -> list[str]:
-    if isinstance(match, ClauseOr):
-        return [alias for clause in match.or_ for alias in _aliases(clause)]
-    if isinstance(match, ClauseStartsWith):
-        return [match.starts_with.rstrip("-")]
-    return [match.equals] if isinstance(match, ClauseEquals) else []
-
-
-def _stem(name: str) -> str:
-    return _RELEASE.sub("", _BEDROCK.sub("", name.lower())).replace(".", "-")
+def _write_cache(cache: _Cache) -> None:
+    """An installation that cannot be written to goes without."""
+    draft = f"{CACHE_FILE}.{os.getpid()}"
+    with suppress(OSError):
+        os.makedirs(os.path.dirname(CACHE_FILE), exist_ok=True)
+        with open(draft, "wb") as file:
+            file.write(msgspec.json.encode(cache))
+        os.replace(draft, CACHE_FILE)

@@ -1,44 +1,50 @@
-"""Saved figures that stand in for logs that are not in the input."""
+"""The total that Patchmill saved for a run stands in for that run's logs, if they are not in the input."""
 
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Caveat, Session
-from runcost_action.count import notices
+from runcost_action.count.cells import table_in
+from runcost_action.count.logged_runs import cells_for, described_by
 from runcost_action.count.saved import load_report
-from runcost_action.count.sums import sum_of
-from runcost_action.count.tables import Part, bounded
+from runcost_action.count.sums import add_up, as_run, with_totals
 from runcost_action.load.reading import Reading
-from runcost_action.report import Notice, Report, Run, Table
+from runcost_action.report import Run, Table
+from runcost_action.runs.choosing import Choice
 from runcost_action.runs.patchmill import MAY_HAVE_IMPLEMENTED
 
+AGENT = "Pi"
 
-def state_parts(reading: Reading, sessions: list[Session], from_logs: list[Part], caveats: list[Caveat]) -> list[Part]:
-    """Patchmill's own total stands in for a chosen run whose sessions are not here."""
-    with_usage = {session.run for session in sessions if session.usage and session.agent == "Pi"}
+
+def stand_ins(reading: Reading, sessions: list[Session], logged: list[Run], caveats: list[Caveat]) -> list[Run]:
+    """`logged` has the latest runs that do have logs. `caveats` apply to the saved totals."""
+    with_usage = {session.run for session in sessions if session.usage and session.agent == AGENT}
     left_out = {run.id for choice in reading.choices for run in choice.left_out if run.id}
-    logged_rows = {row for part in from_logs if part.is_latest for row in _rows(part.table)}
-    parts = {}
-    for run, _, earlier, *_ in reading.choices:
-        # A run that only finished an interrupted one has that one's figures.
-        resumed = [
-            other.id for other in [r for r in earlier if r.has_logs][-1:] if other.status in MAY_HAVE_IMPLEMENTED
-        ]
-        if run.saved_report and run.id not in left_out and with_usage.isdisjoint([None, run.id, *resumed]):
-            table = bounded(load_report("Patchmill's state file", run.saved_report), caveats)
-            if logged_rows.isdisjoint(_rows(table)):  # Otherwise another path has the sessions behind it.
-                parts[run.issue, run.id or table] = Part(table, Run(id=run.id or None, **sum_of([table])), True)
-    return list(parts.values())
+    logged_rows = {row for run in logged for row in _rows(run)}
+    runs = {}
+    for choice in reading.choices:
+        info = choice.run
+        if not info.saved_report or info.id in left_out or with_usage & {None, info.id, *_finished(choice)}:
+            continue
+        table = load_report("Patchmill's state file", info.saved_report)
+        if logged_rows.isdisjoint(_rows(table)):  # Otherwise another path has the sessions behind it.
+            run = with_totals(as_run(table), add_up([table, table_in(cells_for(caveats))]))
+            runs[info.issue, info.id or table] = described_by(replace(run, agents=(AGENT,)), info)
+    return list(runs.values())
+
+
+def _finished(choice: Choice) -> list[str]:
+    """The earlier run that the chosen one may only have finished, if there is one.
+
+    When Patchmill resumes a run just to open its pull request, it saves the earlier run's total again.
+    """
+    with_logs = [run for run in choice.earlier if run.has_logs and run.issue == choice.run.issue]
+    return [run.id for run in with_logs[-1:] if run.status in MAY_HAVE_IMPLEMENTED]
 
 
 def _rows(table: Table) -> set[tuple[object, ...]]:
     return {
-        (s.stage, m.model, m.prompt_tokens, m.output_tokens) for s in table.stages for m in s.models if m.prompt_tokens
+        (stage.stage, row.model, row.prompt_tokens, row.output_tokens)
+        for stage in table.stages
+        for row in stage.models
+        if row.prompt_tokens
     }
-
-
-def as_partial(saved: Report) -> Report:
-    """The damaged file beside a saved report may have been another one."""
-    partial = notices.PARTIAL
-    runs = tuple(bounded(run, [partial]) for run in saved.runs)
-    said = dict.fromkeys([*saved.notices, Notice(partial.code, partial.message)])
-    return replace(bounded(saved, [partial]), runs=runs, notices=tuple(said))

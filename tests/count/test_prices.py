@@ -6,6 +6,8 @@ import pytest
 from runcost_action import summarize
 from runcost_action.agents.shared.counts import ONE_RESPONSE, SEVERAL_RESPONSES, Counts
 from runcost_action.agents.shared.session import Pricing, epoch_ms
+from runcost_action.count import prices
+from runcost_action.count.responses import long_writes_of
 from tests.agents.samples import SAMPLES, copy
 from tests.logs import answer, codes, header, write_log
 
@@ -15,9 +17,9 @@ DAY = "2027-01-02"
 
 
 def price(model, counts=SMALL, pricing=ONE_RESPONSE, day=DAY):
-    from runcost_action.count.prices import list_price
-
-    return list_price(counts.usage("key", model, at=epoch_ms(f"{day}T00:00:00Z"), pricing=pricing))
+    usage = counts.usage("key", model, at=epoch_ms(f"{day}T00:00:00Z"), pricing=pricing)
+    rates = prices.PriceList().rates_of(usage)
+    return rates and sum(rates.of(usage, long_writes_of(usage)))
 
 
 @needs_library
@@ -115,7 +117,6 @@ def test_a_recorded_cost_is_never_replaced(tmp_path):
 
 
 def test_without_the_library_the_report_says_why_it_has_no_estimate(monkeypatch):
-    monkeypatch.delitem(sys.modules, "runcost_action.count.prices", raising=False)
     for module in ("genai_prices", "genai_prices.data_snapshot", "genai_prices.types"):
         monkeypatch.setitem(sys.modules, module, None)
     report = summarize(SAMPLES / "codex-action", estimate_missing_cost=True)

@@ -1,0 +1,78 @@
+"""Adds saved reports to each other and to the report of some logs, each run once."""
+
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.session import Caveat
+from runcost_action.count import notices
+from runcost_action.count.cells import table_in
+from runcost_action.count.logged_runs import cells_for
+from runcost_action.count.overlap import Share, settle
+from runcost_action.count.saved import load_reports, runs_of
+from runcost_action.count.sums import add_tables, add_up, as_report, with_totals
+from runcost_action.files.listing import LogFile
+from runcost_action.report import Report, Run, Span
+
+
+def with_saved_reports(logs: Report, files: list[tuple[LogFile, bytes]], caveats: list[Caveat]) -> Report:
+    """`caveats` are those of the whole input: a damaged file beside a saved report may have been another one."""
+    saved = load_reports(files)
+    is_alone = len(saved) == 1 and not logs.runs
+    report = saved[0] if is_alone else _combined([logs, *saved], logged=len(logs.runs))
+    if not cells_for(caveats) or logs.runs:
+        return report
+    said = dict.fromkeys([*report.notices, *notices.published(caveats)])
+    marked = with_totals(report, add_up([report, table_in(cells_for(caveats))]))
+    return replace(marked, runs=tuple(_marked(run, caveats) for run in report.runs), notices=tuple(said))
+
+
+def _marked(run: Run, caveats: list[Caveat]) -> Run:
+    marks = cells_for(caveats)
+    run = with_totals(run, add_up([run, table_in(marks)]))
+    return replace(run, spans=(*run.spans, Span(cells=marks))) if run.spans else run
+
+
+def _combined(reports: list[Report], logged: int) -> Report:
+    """The first report is that of the logs, and has the first `logged` runs."""
+    runs: list[Run] = []
+    report_of: list[int] = []
+    earlier: set[int] = set()
+    for number, report in enumerate(reports):
+        of_report = runs_of(report)
+        if report.latest:
+            earlier.update(range(len(runs), len(runs) + len(of_report) - 1))
+        runs += of_report
+        report_of += [number] * len(of_report)
+    shares = settle(runs, paid_first=logged)
+    counted = sorted({report_of[share.sources[0]] for share in shares})
+    if counted == [0] and all(_is_whole(share, runs) for share in shares):
+        return reports[0]
+
+    order = [stage.stage for number in counted for stage in reports[number].stages if len(counted) == 1]
+    latest = [share.own for share in shares if not earlier.issuperset(share.sources)]
+    # A report's steps cannot be divided, so they are shown only if all of its figures count.
+    cut = {
+        report_of[i] for share in shares for i in share.sources if i != share.sources[0] or not _is_whole(share, runs)
+    }
+    said = [notice for number in sorted({0, *counted}) for notice in reports[number].notices]
+    if not all(share.is_settled for share in shares):
+        said += notices.published([notices.UNSETTLED])
+    return replace(
+        as_report(add_tables([share.own for share in shares], order)),
+        agents=tuple(sorted({agent for number in counted for agent in reports[number].agents})),
+        notices=tuple(dict.fromkeys(said)),
+        steps=tuple(step for n, report in enumerate(reports) if n == 0 or n not in cut for step in report.steps),
+        runs=tuple(share.run for share in sorted(shares, key=lambda share: not earlier.issuperset(share.sources))),
+        latest=add_tables(latest, order) if 0 < len(latest) < len(shares) else None,
+        started_at=min((share.run.started_at for share in shares if share.run.started_at), default=None),
+        pull_request=reports[0].pull_request,
+    )
+
+
+def _is_whole(share: Share, runs: list[Run]) -> bool:
+    """Whether the share is just what its first record says."""
+    first = runs[share.sources[0]]
+    return share.is_settled and (share.own.prompt_tokens, share.own.output_tokens, len(share.own.costs)) == (
+        first.prompt_tokens,
+        first.output_tokens,
+        len(first.costs),
+    )

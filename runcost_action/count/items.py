@@ -1,0 +1,96 @@
+"""What a reading spent, session by session and period by period, for reports over time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.session import Session
+from runcost_action.count import notices
+from runcost_action.count.accounts import Counted, count_logs
+from runcost_action.count.cells import cells_of, is_spending, merged, split
+from runcost_action.count.logged_runs import cells_for
+from runcost_action.count.overlap import Share, settle
+from runcost_action.count.saved import load_reports, runs_of
+from runcost_action.count.sums import add_tables
+from runcost_action.count.tally import Tally, tally
+from runcost_action.load.reading import Reading
+from runcost_action.report import Cell, Notice, Run
+
+Period = TypeVar("Period", bound=Hashable)
+
+
+class Item(Struct, Generic[Period], gc=False):
+    cells: Sequence[Cell]
+    period: Period | None  # None if the spending has no date.
+    run: Run
+    session: Session | None  # None for what a saved report or a saved total holds beyond the logs.
+
+
+def itemize(
+    reading: Reading, period_of: Callable[[int], Period], *, estimate_missing_cost: bool = True
+) -> tuple[list[Item[Period]], list[Notice]]:
+    """`period_of` is given epoch milliseconds. Damage only marks the items. They add up to the report's total."""
+    counted = count_logs(reading, allow_partial=True, estimate_missing_cost=estimate_missing_cost, with_spans=False)
+    tallies = [each for _, group in counted.groups for each in group]
+    logged = counted.runs[: len(counted.groups)]
+    reports = load_reports(reading.saved_reports)
+    saved = [*counted.runs[len(logged) :], *(run for report in reports for run in runs_of(report))]
+    if not saved and not any(each.sums for each in tallies):
+        raise notices.no_usage_error(reading, [each.session for each in tallies], counted.caveats)
+
+    items = [
+        Item(cells, period, run, each.session)
+        for run, (_, group) in zip(logged, counted.groups, strict=True)
+        for each in group
+        for period, cells in _by_period(each, period_of, counted)
+    ]
+    shares = settle(logged + saved, paid_first=len(logged)) if saved else []
+    for share in shares:
+        if cells := _beyond_logs(share, logged):
+            started = share.run.started_at
+            period = period_of(int(started.timestamp() * 1000)) if started else None
+            items.append(Item(cells, period, share.run, None))
+
+    caveats = list(counted.caveats)
+    if not all(share.is_settled for share in shares):
+        caveats.append(notices.UNSETTLED)
+    if marks := cells_for(caveats):  # What could not be read may belong to any period.
+        items = [replace(item, cells=(*item.cells, *marks)) for item in items]
+    caveats += [caveat for each in tallies for caveat in each.session.caveats]
+    if len(counted.runs) > len(logged):
+        caveats.append(notices.FROM_STATE)
+    caveats += notices.on_figures(add_tables(logged), tallies, counted.why_no_cost)
+    said = [*notices.published(caveats), *(notice for report in reports for notice in report.notices)]
+    return items, list(dict.fromkeys(said))
+
+
+def _by_period(
+    whole: Tally, period_of: Callable[[int], Period], counted: Counted
+) -> Iterator[tuple[Period | None, Sequence[Cell]]]:
+    session = whole.session
+    if not whole.cells:
+        return
+    start = session.started or 0
+    times = [usage.at or start for usage in session.usage + session.covered] or [start]
+    first, last = min(times), max(times)
+    period = period_of(last) if last else None
+    if first == last or (first and period_of(first) == period):
+        yield period, whole.cells
+        return
+    by_period = defaultdict(list)
+    for usage in counted.costs.shared_out(session.usage, session.covered, mark_shares=False):
+        at = usage.at or start
+        by_period[period_of(at) if at else None].append(usage)
+    for period, usages in by_period.items():
+        yield period, tally(replace(session, usage=usages), counted.costs.prices).cells
+
+
+def _beyond_logs(share: Share, logged: list[Run]) -> Sequence[Cell]:
+    cells = merged(cells_of(share.own))
+    in_logs = [cell for index in share.sources if index < len(logged) for cell in cells_of(logged[index])]
+    if not in_logs:
+        return cells
+    return [cell for cell in split(cells, merged(in_logs))[1] if is_spending(cell)]

@@ -1,0 +1,124 @@
+"""What each response cost: as recorded, at list prices, or as its share of a recorded total."""
+
+from collections import defaultdict
+from math import fsum
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.count.rates import USUAL_PROPORTIONS, ByTokens, Rates, rates_behind
+from runcost_action.count.tally import Sum, Tally
+from runcost_action.report import USD
+
+if TYPE_CHECKING:
+    from runcost_action.count.prices import PriceList
+
+# A model whose first few costs fit no list prices has prices of another shape, so trying more is wasted.
+_MOST_TRIES = 20
+
+
+class ResponseCosts:
+    """Knows each model's rates, from the price list if estimates needed it, and from the recorded costs."""
+
+    def __init__(self, tallies: list[Tally], prices: "PriceList | None") -> None:
+        self.prices = prices
+        self._recorded_rates: dict[str | None, Rates] = {}
+        self._own_read_rates: dict[str | None, float] = {}
+        tries: dict[str | None, int] = defaultdict(int)
+        for tally in tallies:
+            for spent in tally.sums:
+                if not spent.cost or spent.currency != USD or spent.list_price:
+                    continue
+                if spent.cost_by_tokens and spent.cache_read:
+                    self._own_read_rates[spent.model] = spent.cost_by_tokens[1] / spent.cache_read
+                if spent.model not in self._recorded_rates and tries[spent.model] < _MOST_TRIES:
+                    tries[spent.model] += 1
+                    if rates := rates_behind(spent.cost, spent, long_writes_in(spent, tally.session)):
+                        self._recorded_rates[spent.model] = rates
+
+    def recorded_rates(self, model: str | None) -> Rates | None:
+        return self._recorded_rates.get(model)
+
+    def own_read_rate(self, model: str | None) -> float | None:
+        """From the agent's own split of its costs."""
+        return self._own_read_rates.get(model)
+
+    def rates_of(self, usage: Usage) -> Rates | None:
+        listed = self.prices.rates_of(usage) if self.prices and usage.cost is None else None
+        return self._recorded_rates.get(usage.model) or listed
+
+    def priced(self, session: Session) -> Session:
+        """The session with a cost on each response, such that they add up to the step's."""
+        usages = session.usage
+        if self.prices and any(usage.cost is None for usage in usages):
+            usages = [self._estimated(usage) for usage in usages]
+        if session.covered:
+            usages = self.shared_out(usages, session.covered, mark_shares=True)
+        return session if usages is session.usage else replace(session, usage=usages)
+
+    def _estimated(self, usage: Usage) -> Usage:
+        rates = self.prices.rates_of(usage) if self.prices and usage.cost is None else None
+        if rates is None:
+            return usage
+        split = rates.of(usage, long_writes_of(usage))
+        return replace(usage, cost=sum(split), cost_by_tokens=split, currency=USD, list_price=True)
+
+    def shared_out(self, usages: list[Usage], covered: list[Usage], *, mark_shares: bool) -> list[Usage]:
+        """Replaces each recorded total by the responses that it covers, and by what it holds beyond them."""
+        by_model = defaultdict(list)
+        for response in covered:
+            by_model[response.model].append(response)
+        shared: list[Usage] = []
+        rests: list[Usage] = []
+        for usage in usages:
+            responses = by_model.get(usage.model, []) if usage.kind == "sum" else []
+            shown = sum(map(Counts.of, responses), Counts())
+            if not responses or not usage.cost or not shown.tokens or not Counts.of(usage).covers(shown):
+                (rests if usage.kind == "sum" else shared).append(usage)
+                continue
+            del by_model[usage.model]
+            left = Counts.of(usage) - shown
+            rest = replace(
+                usage,
+                input=left.input,
+                cache_read=left.cache_read,
+                cache_write=left.cache_write,
+                output=left.output,
+                reasoning=left.reasoning,
+                at=usage.at or responses[-1].at,
+                pricing=None,
+            )
+            parts = [*responses, rest] if left.tokens else responses
+            rates = self._recorded_rates.get(usage.model, USUAL_PROPORTIONS)
+            weights = [sum(rates.of(part, long_writes_of(part))) for part in parts]
+            scale, is_marked = usage.cost / fsum(weights), mark_shares or usage.list_price
+            for part, weight in zip(parts, weights, strict=True):
+                share = replace(part, cost=weight * scale, currency=usage.currency, list_price=is_marked)
+                (rests if part is rest else shared).append(share)
+        if all(usage.at is not None for usage in shared):
+            shared.sort(key=lambda usage: usage.at or 0)
+        return shared + rests
+
+
+def long_writes_of(usage: Usage) -> int:
+    return min(usage.pricing.cache_write_1h, usage.cache_write) if usage.pricing else 0
+
+
+def long_writes_in(spent: Sum, session: Session) -> int:
+    """An older total does not say how long its cache writes are kept, but the responses under it do."""
+    if spent.cache_write_1h or not session.covered:
+        return spent.cache_write_1h
+    return min(
+        sum([long_writes_of(usage) for usage in session.covered if usage.model == spent.model]), spent.cache_write
+    )
+
+
+def scaled(split: ByTokens, cost: float) -> ByTokens | None:
+    """The same proportions, adding up to `cost`."""
+    total = sum(split)
+    if not total:
+        return None
+    fresh, cache_read, cache_write, output = (part * cost / total for part in split)
+    return fresh, cache_read, cache_write, output

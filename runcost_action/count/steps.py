@@ -1,0 +1,76 @@
+"""The report's steps: one for each session."""
+
+from collections import Counter
+from datetime import datetime, timedelta, timezone
+from math import fsum
+
+from runcost_action.count.models import published_name
+from runcost_action.count.sums import sum_known
+from runcost_action.count.tally import Sum, Tally
+from runcost_action.report import Cost, Step, Tokens
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_LATEST_MS = 253_402_214_400_000  # The last day that a datetime can hold.
+
+
+def steps_of(tallies: list[Tally]) -> tuple[Step, ...]:
+    names = [tally.session.name or ("Subagent" if tally.session.subagent else "Session") for tally in tallies]
+    uses, numbers = Counter(names), dict.fromkeys(names, 0)
+    steps = []
+    for tally, name in zip(tallies, names, strict=True):
+        numbers[name] += 1
+        is_given_by_user = tally.session.name and not tally.session.subagent
+        steps.append(_step(tally, name if is_given_by_user or uses[name] == 1 else f"{name} {numbers[name]}"))
+    return tuple(steps)
+
+
+def moment(epoch_ms: int | None) -> datetime | None:
+    return _EPOCH + timedelta(0, 0, epoch_ms * 1000) if epoch_ms and 0 < epoch_ms < _LATEST_MS else None
+
+
+def _step(tally: Tally, name: str) -> Step:
+    session = tally.session
+    model = session.model or (session.usage[-1].model if session.usage else None)
+    cost, complete, list_price = None, True, False
+    for cell in tally.cells:
+        complete &= cell.complete
+        list_price |= cell.list_price
+        if cell.cost is None:
+            continue
+        if cost is None:
+            cost = Cost(cell.cost, cell.currency)
+        elif cost.currency == cell.currency:
+            cost = Cost(fsum((cost.amount, cell.cost)), cost.currency)
+        else:  # A step shows one currency.
+            complete = False
+    return Step(
+        name=name,
+        stage=session.stage,
+        agent=session.agent,
+        model=model and published_name(model),
+        outcome=session.outcome,
+        context=session.context,
+        cost=cost,
+        complete=complete,
+        list_price=list_price,
+        tokens=_tokens(tally.sums),
+        tool_calls=session.tool_calls,
+        chunks=session.chunks,
+        started_at=moment(session.started or (session.usage[0].at if session.usage else None)),
+        duration_ms=session.duration_ms,
+    )
+
+
+def _tokens(sums: list[Sum]) -> Tokens | None:
+    if len(sums) == 1 and (only := sums[0]).has_tokens:
+        return Tokens(only.input, only.cache_read, only.cache_write, only.output, only.reasoning)
+    counted = [spent for spent in sums if spent.has_tokens]
+    if not counted:
+        return None
+    return Tokens(
+        input=sum(spent.input for spent in counted),
+        cache_read=sum(spent.cache_read for spent in counted),
+        cache_write=sum(spent.cache_write for spent in counted),
+        output=sum(spent.output for spent in counted),
+        reasoning=sum_known(spent.reasoning for spent in counted),
+    )

@@ -1,0 +1,139 @@
+"""Adds up a session's usage. Each response is summed once, here, and everything else works on the sums."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import fsum, isclose
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.count.cells import merged
+from runcost_action.count.models import published_name
+from runcost_action.count.rates import ByTokens, Rates
+from runcost_action.count.sums import UNKNOWN_MODEL
+from runcost_action.report import USD, Cell
+
+if TYPE_CHECKING:
+    from runcost_action.count.prices import PriceList
+
+
+class Sum(Struct, gc=False):
+    """Responses of one session that have the same model and were priced alike."""
+
+    model: str | None
+    currency: str
+    has_tokens: bool
+    input: int
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int  # A part of `cache_write`.
+    output: int
+    reasoning: int | None
+    cost: float | None = None
+    costs: Sequence[float] = ()  # What `cost` is the sum of.
+    cost_by_tokens: ByTokens | None = None
+    list_price: bool = False
+    base_rates: bool = False  # The list price of a total, which leaves out any surcharge for long prompts.
+    unpriced: bool = False  # Some of the tokens came with a recorded cost of zero.
+
+
+class Tally(Struct, gc=False):
+    session: Session
+    sums: list[Sum]
+    cells: tuple[Cell, ...]  # The same figures by model, marked where a caveat of the session makes them lower bounds.
+
+
+def tally(session: Session, prices: "PriceList | None") -> Tally:
+    alike = defaultdict(list)
+    for usage in session.usage:
+        kind = usage.model, usage.currency, usage.has_tokens, usage.cost is None, usage.cost_by_tokens is None
+        alike[kind].append(usage)
+    sums = []
+    for usages in alike.values():
+        if prices and usages[0].cost is None:
+            sums += [_sum(stretch, rates) for rates, stretch in prices.by_rates(usages)]
+        else:
+            sums.append(_sum(usages, None))
+
+    complete = tokens_complete = True
+    for caveat in session.caveats:
+        complete &= not caveat.lowers_cost
+        tokens_complete &= not caveat.lowers_tokens
+    cells = [_cell(session.stage, spent, complete, tokens_complete) for spent in sums]
+    if not cells and session.caveats:
+        cells = [Cell(session.stage, UNKNOWN_MODEL, complete=complete, tokens_complete=tokens_complete)]
+    return Tally(session, sums, merged(cells) if len(cells) > 1 else tuple(cells))
+
+
+def cells_in(tallies: list[Tally]) -> list[Cell]:
+    """One cell for each stage and model. Costs are rounded once, whichever session holds a response."""
+    costs: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    for each in tallies:
+        for spent in each.sums:
+            costs[each.session.stage, published_name(spent.model), spent.currency] += spent.costs
+    return [
+        replace(cell, cost=fsum(costs[cell.stage, cell.model, cell.currency])) if cell.cost else cell
+        for cell in merged([cell for each in tallies for cell in each.cells])
+    ]
+
+
+def _sum(usages: list[Usage], rates: Rates | None) -> Sum:
+    """With `rates`, the sum gets a list price."""
+    fresh = cache_read = cache_write = long_writes = output = 0
+    reasoning = None
+    for usage in usages:
+        fresh += usage.input
+        cache_read += usage.cache_read
+        output += usage.output
+        if usage.cache_write:
+            cache_write += usage.cache_write
+            if usage.pricing is not None and usage.pricing.cache_write_1h:
+                long_writes += min(usage.pricing.cache_write_1h, usage.cache_write)
+        if usage.reasoning is not None:
+            reasoning = (reasoning or 0) + usage.reasoning
+    first = usages[0]
+    total = Sum(
+        first.model, first.currency, first.has_tokens, fresh, cache_read, cache_write, long_writes, output, reasoning
+    )
+    if rates:
+        total.cost_by_tokens = rates.of(total, long_writes)
+        total.cost, total.currency, total.list_price = sum(total.cost_by_tokens), USD, True
+        total.costs = total.cost_by_tokens
+        total.base_rates = any(usage.pricing and not usage.pricing.one_response for usage in usages)
+    elif first.cost is not None:
+        costs = [usage.cost or 0.0 for usage in usages]
+        total.cost, total.costs = fsum(costs), costs
+        total.unpriced = 0.0 in costs and any(not usage.cost and (usage.prompt or usage.output) for usage in usages)
+        if first.cost_by_tokens:
+            total.cost_by_tokens = _own_split(usages, total.cost)
+    return total
+
+
+def _own_split(usages: list[Usage], cost: float) -> ByTokens | None:
+    """The agent's split of the cost by kind of token, if it adds up."""
+    fresh = cache_read = cache_write = output = 0.0
+    for usage in usages:
+        if split := usage.cost_by_tokens:
+            fresh += split[0]
+            cache_read += split[1]
+            cache_write += split[2]
+            output += split[3]
+    adds_up = isclose(fresh + cache_read + cache_write + output, cost, rel_tol=1e-6)
+    return (fresh, cache_read, cache_write, output) if adds_up else None
+
+
+def _cell(stage: str, spent: Sum, complete: bool, tokens_complete: bool) -> Cell:
+    return Cell(
+        stage,
+        published_name(spent.model),
+        spent.input + spent.cache_read + spent.cache_write if spent.has_tokens else None,
+        spent.output if spent.has_tokens else None,
+        spent.cost,
+        complete and spent.cost is not None,
+        tokens_complete and spent.has_tokens,
+        spent.list_price,
+        spent.unpriced,
+        spent.currency,
+    )
