@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import fsum
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import asdict, replace
 
@@ -97,15 +97,6 @@ def add_tables(tables: Sequence[Table], stage_order: Sequence[str] = ()) -> Tabl
         rows = [model_row(model, add_up(by_model[model])) for model in sorted(by_model, key=lexical)]
         stages.append(stage_row(name, rows, add_up(by_name[name])))
     return table_of(stages, add_up(tables))
-
-
-def sum_of(parts: Sequence[Totals]) -> dict[str, Any]:
-    return asdict(add_up(parts))
-
-
-def cost_fields(amounts: dict[str, list[float]]) -> dict[str, Any]:
-    totals = totals_of(costs=[Cost(amount, currency) for currency in amounts for amount in amounts[currency]])
-    return {"costs": totals.costs, "estimated_cost_usd": totals.estimated_cost_usd}
 
 
 def sum_known(counts: Iterable[int | None]) -> int | None:

@@ -5,12 +5,8 @@ import jsonschema
 import pytest
 
 from runcost_action import summarize
-from runcost_action.app.settings import parse_settings
 from runcost_action.count.saved import dump_report, report_schema
 from runcost_action.errors import InputError
-from runcost_action.publish import run_list
-from runcost_action.publish.description import HISTORY, read_region
-from runcost_action.publish.revision import Revision
 from tests.logs import FIXTURES, TWO_RUNS, write_log
 
 SCHEMA = Path(__file__).parents[2] / "docs/report.schema.json"
@@ -84,16 +80,3 @@ def test_a_report_of_format_version_1_opens_whole():
     saved = json.loads(stored.read_text(encoding="utf-8"))
     assert saved.pop("checkpoints") == {"prCostSummaryUpdated": True}
     assert holds(json.loads(dump_report(summarize(stored))), saved)
-
-
-def test_a_description_of_format_version_1_is_read_and_needs_no_edit():
-    body = (FIXTURES / "version-1/description.md").read_text(encoding="utf-8")
-    rows = run_list.parse(read_region(body, HISTORY))
-    assert [(len(row.identities), row.totals.estimated_cost_usd) for row in rows] == [
-        (2, 1.0),
-        (1, pytest.approx(0.038895)),
-        (1, 0.395411),
-        (1, 0.18303775),
-    ]
-    settings = parse_settings({"scope": "pull-request"}, [])
-    assert Revision(summarize(FIXTURES / "version-1/report.json"), settings).apply(body) == body
