@@ -7,7 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runcost_action import Context, summarize
+from runcost_action.agents.shared.session import epoch_ms
 from runcost_action.errors import DamagedLogError, NoUsageError
+from tests.agents import narrated
+from tests.agents.samples import summarize_in_pieces
 from tests.logs import FIXTURES, answer, at, cases, codes, expected, header, usage, write_log, zip_of
 
 DAMAGED = ("torn-line", "negative-cost", "null-usage")
@@ -168,10 +171,10 @@ def test_zero_is_reported_only_when_it_was_recorded(tmp_path):
 @pytest.mark.parametrize(
     ("last", "context"),
     [
-        ([], Context(1033)),
-        ([answer("c", parent="b", stop="aborted", input=5)], Context(1033)),
-        ([answer("c", parent="b", totalTokens=77)], Context(77)),
-        ([{"type": "branch_summary", "id": "c", "parentId": "a"}], Context(133)),
+        ([], Context(1023)),
+        ([answer("c", parent="b", stop="aborted", input=5)], Context(1023)),
+        ([answer("c", parent="b", input=54)], Context(77)),
+        ([{"type": "branch_summary", "id": "c", "parentId": "a"}], Context(123)),
         ([{"type": "compaction", "id": "c", "parentId": "b"}], None),
     ],
 )
@@ -213,3 +216,121 @@ def test_the_time_between_unrelated_sessions_is_no_part_of_the_duration(tmp_path
     for start, end in [(0, 10), (5, 20), (3000, 3001)]:
         write_log(tmp_path / f"{start}.jsonl", header(start), answer(f"a{start}", end))
     assert summarize(tmp_path).duration_ms == 21_000
+
+
+def said(entry_id, role, second=2, parent=None, **fields):
+    message = {"role": role, **fields}
+    return {"type": "message", "id": entry_id, "parentId": parent, "timestamp": at(second), "message": message}
+
+
+def event(record):
+    """An entry as `pi --mode json` prints it."""
+    return {"type": "message_end", "message": record["message"]}
+
+
+def timed(entry_id, second, **fields):
+    record = answer(entry_id, second, **fields)
+    record["message"]["timestamp"] = epoch_ms(at(second))
+    return record
+
+
+@pytest.mark.parametrize("last", [said("b", "user"), said("b", "toolResult"), answer("b", stop="toolUse")])
+def test_a_session_that_waits_for_an_answer_or_a_tool_is_a_lower_bound(tmp_path, last):
+    report = summarize(write_log(tmp_path / "s.jsonl", header(), answer("a"), last))
+    assert not report.complete
+    assert codes(report) == ["killed"]
+    assert report.steps[0].outcome == "unfinished"
+
+
+def test_a_fork_that_waits_for_its_first_answer_is_a_lower_bound(tmp_path):
+    write_log(tmp_path / "parent.jsonl", header(), answer("a"))
+    write_log(tmp_path / "fork.jsonl", header(5, parentSession="/parent.jsonl"), answer("a"), said("b", "user", 6))
+    assert codes(summarize(tmp_path)) == ["killed"]
+
+
+def test_each_stage_gets_what_it_added_to_a_growing_session(tmp_path):
+    entries = [header(), answer("a", 1), said("b", "user", 2), answer("c", 3, cost=2), answer("d", 4, cost=4)]
+    for name, length in (("z-plan/s", 3), ("build/older", 4), ("build/s", 5)):
+        write_log(tmp_path / f"{name}.jsonl", *entries[:length])
+    report = summarize(tmp_path)
+    assert rows(report) == {("z-plan", "gpt-5.5"): 0.5, ("build", "gpt-5.5"): 6}
+    assert len(report.steps) == 2
+    assert report.complete
+
+
+@pytest.mark.parametrize("piece_bytes", [100, 400, 10_000])
+def test_sessions_joined_in_one_file_count_as_if_apart(tmp_path, piece_bytes):
+    fork = [header(5, parentSession="/gone"), answer("old", 1), answer("new", 6, cost=2)]
+    other = [header(2), answer("a", 3, cost=4)]
+    write_log(tmp_path / "apart/fork.jsonl", *fork)
+    write_log(tmp_path / "apart/other.jsonl", *other)
+    apart = summarize(tmp_path / "apart")
+    assert apart.estimated_cost_usd == 6
+    for records in (fork + other, other + fork):
+        assert summarize_in_pieces(write_log(tmp_path / "joined/all.jsonl", *records), piece_bytes) == apart
+
+
+def test_a_session_split_over_files_is_one_step(tmp_path):
+    write_log(tmp_path / "c.jsonl", header(5, parentSession="/gone"), answer("a", 1))
+    write_log(tmp_path / "b.jsonl", answer("b", 2, parent="a"), said("c", "user", 6, parent="b"))
+    write_log(tmp_path / "a.jsonl", answer("d", 7, parent="c", cost=2))
+    report = summarize(tmp_path)
+    assert [step.cost.amount for step in report.steps] == [2]
+    assert report.complete
+
+
+@pytest.mark.parametrize("piece_bytes", [100, 700, 10_000])
+def test_the_context_of_an_early_branch_does_not_depend_on_where_the_file_is_cut(tmp_path, piece_bytes):
+    later = [answer(f"a{n}", parent=f"a{n - 1}", input=1000) for n in range(2, 9)]
+    branch = {"type": "branch_summary", "id": "b", "parentId": "a1"}
+    log = write_log(tmp_path / "s.jsonl", header(), answer("a0"), said("a1", "user", parent="a0"), *later, branch)
+    assert summarize_in_pieces(log, piece_bytes).steps[0].context == Context(123)
+
+
+def test_headers_without_ids_are_different_sessions(tmp_path):
+    write_log(tmp_path / "a.jsonl", header(id=None), answer("a"), said("u", "user"))
+    write_log(tmp_path / "b.jsonl", header(id=None), answer("b"), answer("c"))
+    assert [session.id for session in narrated.sessions(tmp_path)] == [None, None]
+    assert codes(summarize(tmp_path)) == ["killed"]
+
+
+@pytest.mark.parametrize("opening", [[], [header()]])
+def test_json_mode_counts_once_with_or_without_its_session(tmp_path, opening):
+    answers = [timed("a", 1), timed("b", 2, cost=2)]
+    compaction = {"type": "compaction_end", "result": {"usage": usage(4)}}
+    events = [
+        {"type": "agent_start"},
+        *map(event, answers),
+        b"A warning on stderr\n",
+        {"type": "agent_end"},
+        compaction,
+    ]
+    write_log(tmp_path / "out.jsonl", *opening, *events)
+    assert summarize(tmp_path).estimated_cost_usd == 6.5
+    write_log(tmp_path / "s.jsonl", header(), *answers, {"type": "compaction", "id": "c", "usage": usage(4)})
+    report = summarize(tmp_path)
+    assert report.estimated_cost_usd == 6.5
+    assert codes(report) == []
+
+
+@pytest.mark.parametrize("end", [{"type": "turn_start"}, b'{"type":"message_up'])
+def test_json_mode_that_stops_short_is_a_lower_bound(tmp_path, end):
+    report = summarize(write_log(tmp_path / "out.jsonl", header(), {"type": "agent_start"}, event(timed("a", 1)), end))
+    assert report.estimated_cost_usd == 0.5
+    assert not report.complete
+
+
+def test_a_response_has_its_time_its_place_and_the_parts_of_its_cost(tmp_path):
+    priced = timed("a", 1)
+    priced["message"]["usage"]["cost"] = {"input": 1, "cacheRead": 2, "cacheWrite": 3, "output": 4, "total": 10}
+    compaction = {"type": "compaction", "id": "b", "timestamp": at(9), "usage": usage()}
+    log = write_log(tmp_path / "s.jsonl", header(), priced, compaction)
+    (session,) = narrated.sessions(log)
+    response, summary = session.usage
+    assert response.cost_by_tokens == (1, 2, 3, 4)
+    assert response.at == epoch_ms(at(1))
+    assert response.offset == log.read_bytes().index(b"\n") + 1
+    assert summary.kind == "side"
+    assert summary.cost_by_tokens is None
+    assert session.compactions == [epoch_ms(at(9))]
+    assert session.project == "/w"

@@ -1,15 +1,19 @@
-"""Pi's session files of every version, and the transcripts that its subagent extension writes beside them."""
+"""Pi's session files of every version, the output of `pi --mode json`, and the transcripts of its subagents."""
 
-from bisect import bisect_left
+import re
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from runcost_action.agents.pi import records
-from runcost_action.agents.pi.records import AS_BEFORE, Batch
-from runcost_action.agents.pi.transcript import PiNarrator
-from runcost_action.agents.shared.contract import Agent, Format, Log
-from runcost_action.agents.shared.session import Caveat, Session, gap
+from runcost_action.agents.pi.launches import Launch
+from runcost_action.agents.pi.scan import Batch, scan
+from runcost_action.agents.pi.subagents import Family
+from runcost_action.agents.pi.traces import PiTrace, traces_of
+from runcost_action.agents.shared.caveats import KILLED
+from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.measures import context_of, duration_ms, readings_of
+from runcost_action.agents.shared.session import Caveat, Damage, Session, gap
+from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.records import Medium
 from runcost_action.report import Context, Outcome
 
@@ -20,81 +24,115 @@ _OUTCOMES: dict[str | None, Outcome] = {
     "error": "failed",
     "aborted": "cancelled",
 }
+_PLAIN_NAME = re.compile(r"\w{1,40}(?:-\w{1,40}){0,4}")
 
 TRANSCRIPT_ONLY = Caveat(
     "pi-transcript-only",
     "A subagent was counted from its transcript, because its session file is missing. Transcripts omit compactions.",
 )
 SUBAGENT_MISSING = gap(
-    "pi-subagent-missing", "A Pi session ran subagents whose logs are missing. Upload the whole session folder."
+    "pi-subagent-missing",
+    "A Pi subagent's log is missing or cut short. What its parent recorded, if anything, leaves out its compactions "
+    "and its own subagents. Upload the whole session folder.",
 )
 
 
-def _assemble(logs: list[Log[Batch]]) -> Iterator[Session]:
-    logs = sorted(logs, key=lambda log: log.order(log.facts[0].started))
-    summary_models: dict[str, str | None] = {}
-    joined = [(log, _join(log.facts, summary_models)) for log in logs]
-    held = _answers_held(joined) if any(batch.echoes for _, batch in joined) else set()
-    names = sorted((log.file.source, log.file.name) for log in logs) if any(b.rolls_up for _, b in joined) else []
-    for log, batch in joined:
-        echoes = batch.echoes and [echo for echo in batch.echoes if (echo.at, echo.figures) not in held]
-        if not (batch.own or batch.inherited or echoes):
-            continue
-        from_transcript = bool(echoes) and batch.id is None
-        caveats = (TRANSCRIPT_ONLY,) if from_transcript else ()
-        yield Session(
-            file=log.file,
-            stage=log.stage,
-            agent=NAME,
-            usage=batch.own + echoes if echoes else batch.own,
-            inherited=batch.inherited,
-            id=batch.id,
-            name=batch.subagent and f"Subagent {batch.subagent}",
-            subagent=from_transcript or batch.subagent is not None,
-            model=batch.model,
-            outcome=_OUTCOMES.get(batch.stop_reason),
-            context=Context(batch.context) if batch.context and batch.context > 0 else None,
-            readings=batch.readings,
-            started=batch.started,
-            duration_ms=max(batch.ended - batch.started, 0) if batch.ended and batch.started else None,
-            tool_calls=None if echoes else batch.tool_calls,
-            caveats=(*caveats, SUBAGENT_MISSING) if batch.rolls_up and _is_alone(log, names) else caveats,
-            transcripts=((log.file, ""),),
-        )
+def _assemble(logs: list[Log[Batch]]) -> Iterator[Session | Damage]:
+    traces = traces_of(logs)
+    family = Family(traces)
+    in_use = {label for trace in traces if trace.whole.usage for label in (trace.header.id, *trace.whole.labels)}
+    for trace in traces:
+        # A version 1 session has no ids at all, and a fork of one copies those entries under a newer header.
+        without_id = trace.whole.without_id
+        if without_id and trace.is_own(without_id.at) and (trace.header.needs_ids or trace.whole.has_ids):
+            yield Damage(trace.log.file, without_id.offset, "an entry with usage has no id")
+        # A log that was killed before its first answer is a step too, unless another log of the session has more.
+        is_unanswered = trace.waiting and not trace.whole.echoes and (trace.header.id or "") not in in_use
+        if trace.whole.usage or trace.echoes or is_unanswered:
+            yield _session(trace, family)
+        for launch in family.unlogged.get(trace, ()):
+            yield _from_parents_record(trace, launch)
 
 
-def _join(batches: list[Batch], summary_models: dict[str, str | None]) -> Batch:
-    """A file's batches as one. Every copy of a summary gets the model that its earliest file gave it."""
-    if len(batches) == 1 and not batches[0].summaries:
-        return batches[0]
-    whole = Batch(batches[0].id, batches[0].started)
-    for batch in batches:
-        models = {key: summary_models.setdefault(key, model or whole.model) for key, model in batch.summaries.items()}
-        for target, usages in ((whole.own, batch.own), (whole.inherited, batch.inherited)):
-            target += [replace(u, model=models[u.key]) if u.key in models else u for u in usages] if models else usages
-        whole.echoes += batch.echoes
-        whole.readings += batch.readings
-        whole.model = batch.model or whole.model
-        whole.context = whole.context if batch.context == AS_BEFORE else batch.context
-        whole.stop_reason = batch.stop_reason or whole.stop_reason
-        whole.ended = batch.ended or whole.ended
-        whole.tool_calls += batch.tool_calls
-        whole.subagent = batch.subagent or whole.subagent
-        whole.rolls_up |= batch.rolls_up
-    return whole
+def _session(trace: PiTrace, family: Family) -> Session:
+    header, whole = trace.header, trace.whole
+    parent, launch = family.start_of.get(trace, (None, None))
+    agent = whole.agent or (launch.agent if launch else None)
+    caveats = []
+    if trace.echoes and header.is_transcript:
+        caveats.append(TRANSCRIPT_ONLY)
+    if trace.waiting:
+        caveats.append(KILLED)
+    if trace in family.lacking:
+        caveats.append(SUBAGENT_MISSING)
+    tool_results, compactions = whole.tool_results, whole.compactions
+    if header.is_fork:
+        tool_results, compactions = [*filter(trace.is_own, tool_results)], [*filter(trace.is_own, compactions)]
+    return Session(
+        file=trace.log.file,
+        stage=trace.log.stage,
+        agent=NAME,
+        usage=trace.usage + trace.echoes if trace.echoes else trace.usage,
+        # A session of nothing but copies is left out of the report, and one that waits for its first answer must stay.
+        inherited=trace.inherited if trace.usage or not trace.waiting else [],
+        id=header.id,
+        name=_subagent_name(agent) if agent else None,
+        subagent=bool(agent or parent or header.is_transcript),
+        parent=parent.header.id if parent else None,
+        started_by=launch.call if launch else None,
+        project=header.project,
+        model=whole.model,
+        outcome="unfinished" if trace.waiting else _OUTCOMES.get(whole.stop_reason),
+        context=_context(trace),
+        compactions=compactions,
+        started=header.started,
+        duration_ms=duration_ms(header.started, whole.ended),
+        tool_calls=None if trace.echoes else len(tool_results),
+        caveats=tuple(caveats),
+        transcripts=tuple(trace.transcripts),
+        spent_before=None if trace.echoes and not header.is_transcript else (0, 0),  # It may have resumed a session.
+    )
 
 
-def _answers_held(joined: list[tuple[Log[Batch], Batch]]) -> set[object]:
-    times = {echo.at for _, batch in joined for echo in batch.echoes}
-    usages = (usage for _, batch in joined for group in (batch.own, batch.inherited) for usage in group)
-    return {(usage.at, usage.figures) for usage in usages if usage.at in times}
+def _context(trace: PiTrace) -> Context | None:
+    if trace.echoes:
+        return context_of(readings_of(trace.echoes))
+    return context_of([used]) if isinstance(used := trace.whole.context, int) else None
 
 
-def _is_alone(log: Log[Batch], names: list[tuple[int, str]]) -> bool:
-    """Whether no other Pi log lies in or below this one's folder, where its subagents would write."""
-    folder = log.file.name[: log.file.name.rfind("/") + 1]
-    first = bisect_left(names, (log.file.source, folder))
-    return not any(name.startswith(folder) for _, name in names[first + 1 : first + 2])
+def _from_parents_record(parent: PiTrace, launch: Launch) -> Session:
+    usage = (launch.spent or Counts()).usage(
+        f"subagent {launch.key}",
+        launch.model,
+        offset=launch.offset,
+        at=launch.at,
+        pricing=SEVERAL_RESPONSES,
+        kind="sum",
+    )
+    return Session(
+        file=parent.log.file,
+        stage=parent.log.stage,
+        agent=NAME,
+        usage=[usage],
+        name=_subagent_name(launch.agent or ""),
+        subagent=True,
+        parent=parent.header.id,
+        started_by=launch.call,
+        project=parent.header.project,
+        started=launch.called,
+        caveats=(SUBAGENT_MISSING,),
+    )
+
+
+def _subagent_name(agent: str) -> str | None:
+    """A step's name is published, so only a plain word or two from the log may be in it."""
+    return f"Subagent {agent}" if _PLAIN_NAME.fullmatch(agent) else None
+
+
+def _narrator(transcripts: Transcripts) -> Narrator:
+    from runcost_action.agents.pi.transcript import PiNarrator
+
+    return PiNarrator(transcripts)
 
 
 AGENT = Agent(
@@ -103,11 +141,12 @@ AGENT = Agent(
             name="a Pi session",
             recognises=records.recognises,
             record=records.Entry,
-            medium=Medium.SESSION_FILE,
+            medium=Medium.STRICT,
             may_hold_usage=records.may_hold_usage,
             salvage=records.salvage,
-            scan=records.scan,
-            narrator=PiNarrator,
+            scan=scan,
+            in_pieces=True,
+            narrator=_narrator,
         ),
     ),
     fact=Batch,

@@ -1,0 +1,169 @@
+"""Pi's batches as traces, each of which is one copy of one session, whichever way the files were cut or joined."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.agents.pi.scan import PREVIOUS_ENTRY, Batch, ContextAfter, Header
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.session import Usage
+from runcost_action.files.listing import LogFile
+
+_NO_HEADER = Header()
+
+
+class PiTrace(Struct, eq=False, gc=False):
+    log: Log[Batch]  # Where it starts.
+    header: Header
+    batches: list[Batch]
+    transcripts: list[tuple[LogFile, str]]
+    whole: Batch  # The batches as one.
+    # These are settled by comparing it with the other traces.
+    usage: list[Usage] = []  # What it spent itself.
+    inherited: list[Usage] = []
+    echoes: list[Usage] = []  # Those that no session file holds.
+    waiting: bool = False
+
+    def is_own(self, at: int | None) -> bool:
+        """A fork starts with copies of its parent's entries, which are older than its header."""
+        return not (self.header.is_fork and at and self.header.started and at < self.header.started)
+
+
+def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
+    """Earliest first."""
+    traces = _join_continuations([trace for log in logs for trace in _traces_in(log)])
+    for trace in traces:
+        if len(trace.batches) > 1:
+            trace.whole = _join(trace.batches)
+        trace.waiting = bool(trace.whole.waiting)
+    traces = _in_order(traces)
+    summary_models: dict[tuple[str, int | None], str | None] = {}
+    for trace in traces:
+        usage = _with_summary_models(trace.whole, summary_models) if trace.whole.summaries else trace.whole.usage
+        trace.usage = usage
+        if trace.header.is_fork:
+            trace.usage = [item for item in usage if trace.is_own(item.at)]
+            trace.inherited = [item for item in usage if not trace.is_own(item.at)]
+    _keep_new_echoes(traces)
+    return traces
+
+
+def _traces_in(log: Log[Batch]) -> Iterator[PiTrace]:
+    trace = None
+    for batch in log.facts:
+        header = batch.header
+        if trace and (header is None or (header.is_transcript and header.id == trace.header.id)):
+            trace.batches.append(batch)
+            continue
+        # The narrator keeps a file's first session under the empty key, and later ones under their ids.
+        key = header.id if trace and header and header.id else ""
+        trace = PiTrace(log, header or _NO_HEADER, [batch], [(log.file, key)], batch)
+        yield trace
+
+
+def _join_continuations(traces: list[PiTrace]) -> list[PiTrace]:
+    """A file with no header continues the trace whose last entry is the parent of its first, as after `split`."""
+    by_parent = {trace.whole.follows: trace for trace in traces if trace.header is _NO_HEADER and trace.whole.follows}
+    if not by_parent:
+        return traces
+    joined: set[PiTrace] = set()
+    for trace in sorted(traces, key=lambda trace: trace.header is _NO_HEADER):
+        while trace not in joined and (rest := by_parent.pop(trace.batches[-1].last_id or "", trace)) is not trace:
+            for batch in rest.batches:
+                usage = [replace(item, file=item.file or rest.log.file) for item in batch.usage]
+                trace.batches.append(replace(batch, usage=usage))
+            trace.transcripts += rest.transcripts
+            joined.add(rest)
+    return [trace for trace in traces if trace not in joined]
+
+
+def _join(batches: list[Batch]) -> Batch:
+    whole = Batch(context=_last_context(batches))
+    for batch in batches:
+        usage = batch.usage
+        if batch.summaries:  # A summary at the start of a batch was written by the model of the batch before.
+            keys = set(batch.summaries)
+            usage = [replace(u, model=u.model or whole.model) if u.key in keys else u for u in usage]
+        whole.usage += usage
+        whole.echoes += batch.echoes
+        whole.tool_results += batch.tool_results
+        whole.compactions += batch.compactions
+        whole.launches += batch.launches
+        whole.summaries += batch.summaries
+        whole.labels += batch.labels
+        whole.agent = batch.agent or whole.agent
+        whole.model = batch.model or whole.model
+        whole.stop_reason = batch.stop_reason or whole.stop_reason
+        whole.waiting = whole.waiting if batch.waiting is None else batch.waiting
+        whole.ended = batch.ended or whole.ended
+        whole.has_ids |= batch.has_ids
+        whole.without_id = batch.without_id or whole.without_id
+    return whole
+
+
+def _last_context(batches: list[Batch]) -> ContextAfter:
+    """Follows the last entry's branch back through the batches, until one of them has an answer on it."""
+    context: ContextAfter = PREVIOUS_ENTRY
+    for batch in reversed(batches):
+        if not isinstance(context, str):
+            break
+        if context in (PREVIOUS_ENTRY, batch.last_id):
+            context = batch.context
+        else:
+            context = msgspec.msgpack.decode(batch.contexts).get(context, context)
+    return context
+
+
+def _in_order(traces: list[PiTrace]) -> list[PiTrace]:
+    """Orders sessions by their start, and the copies of one session so that each stage gets what it added.
+
+    Say `plan/` has a copy with 3 answers, and `build/` has copies with 4 and 5. The order is 3, 5, 4: Plan gets three
+    answers, Build gets two in one step, and the copy with 4 adds nothing. Only the fullest tells how the session ends.
+    """
+    traces = sorted(traces, key=lambda trace: trace.log.order(trace.header.started))
+    copies: dict[object, list[PiTrace]] = {}
+    for trace in traces:
+        spending = trace.whole.usage or trace.whole.echoes
+        # Each `pi --mode json --continue` prints the same header, but its own answers only.
+        opening = spending[0].key if spending and not (trace.whole.usage and trace.header.id) else None
+        copies.setdefault((trace.header.id or opening or trace, opening), []).append(trace)
+    if len(copies) == len(traces):
+        return traces
+    for group in copies.values():
+        fullest = max(group, key=_progress)
+        in_stage: dict[str, tuple[int, int]] = {}
+        for trace in sorted(group, key=_progress):
+            in_stage[trace.log.stage] = _progress(trace)
+            trace.waiting = bool(fullest.whole.waiting) and _progress(trace)[0] == _progress(fullest)[0]
+        group.sort(key=_progress, reverse=True)
+        group.sort(key=lambda trace: in_stage[trace.log.stage])
+    return [trace for group in copies.values() for trace in group]
+
+
+def _progress(trace: PiTrace) -> tuple[int, int]:
+    return len(trace.whole.usage) + len(trace.whole.echoes), trace.whole.ended or 0
+
+
+def _with_summary_models(batch: Batch, models: dict[tuple[str, int | None], str | None]) -> list[Usage]:
+    """A fork may copy a summary without the change of model before it, so every copy takes the earliest one's model."""
+    keys = set(batch.summaries)
+    return [replace(u, model=models.setdefault((u.key, u.at), u.model)) if u.key in keys else u for u in batch.usage]
+
+
+def _keep_new_echoes(traces: list[PiTrace]) -> None:
+    echoing = [trace for trace in traces if trace.whole.echoes]
+    if not echoing:
+        return
+    outputs = {echo.output for trace in echoing for echo in trace.whole.echoes}
+    held = {_mark(usage) for trace in traces for usage in trace.whole.usage if usage.output in outputs}
+    for trace in echoing:
+        trace.echoes = [echo for echo in trace.whole.echoes if _mark(echo) not in held]
+
+
+def _mark(usage: Usage) -> object:
+    """What an entry and its echo have in common. A compaction's event has neither its time nor its model."""
+    if usage.kind == "response":
+        return usage.at, usage.figures
+    return usage.prompt, usage.output, usage.cost
