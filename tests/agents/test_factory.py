@@ -1,14 +1,21 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from subprocess import PIPE
 
 import pytest
 
 from runcost_action import summarize
+from runcost_action.agents.factory.store import read_events
 from runcost_action.agents.shared.transcript import ToolCall
 from runcost_action.errors import DamagedLogError, InputError, NoUsageError
+from runcost_action.files.listing import Source, list_files
+from runcost_action.load.reading import read_sources
 from runcost_action.report import Context, Cost
+from runcost_action.runs.choosing import Selection
 from tests.agents import narrated
 from tests.agents.narrated import SAMPLES, records, sample
 from tests.agents.samples import summarize_in_pieces
@@ -252,3 +259,61 @@ def test_a_chunk_that_is_not_utf_8_is_no_crash(tmp_path):
     log = FIXTURES / "acp/factory-failed.jsonl"
     text = log.read_bytes().replace(b'"sessionId":"ses_e', b'"sessionId":"ses_\xe5', 1)
     assert summarize(write_log(tmp_path / "events.ndjson", text), allow_partial=True).costs == summarize(log).costs
+
+
+def test_a_failed_command_is_kept_for_the_page_and_never_reported(tmp_path):
+    events = run(
+        "r",
+        start(),
+        finish(1),
+        {"_tag": "ExecStarted", "execId": "e", "command": ["bun", "test"]},
+        {"_tag": "ExecFinished", "execId": "e", "exitCode": 1, "stdout": "x" * 9000, "stderr": "add() is wrong\n"},
+        {"_tag": "AssertionRecorded", "name": "tests pass", "pass": False},
+        {"_tag": "RunFailed", "message": "The tests failed."},
+    )
+    log = write_log(tmp_path / "events.ndjson", *events)
+    (choice,) = read_sources([Source(str(log))], Selection()).choices
+    command, check = choice.run.commands
+    assert (command.label, command.outcome) == ("bun test", "failed")
+    assert command.error == f"Exit status 1\n{'x' * 4000}\nadd() is wrong"
+    assert (check.label, check.outcome) == ("Check: tests pass", "failed")
+    assert choice.run.error == "The tests failed."
+    assert "bun" not in repr(summarize(log))
+
+
+def test_a_step_is_running_from_its_first_event(tmp_path):
+    report = report_of(tmp_path, *run("r", start(), finish(1), start("review", "step-1")))
+    assert report.steps[1].outcome == "unfinished"
+    assert not report.steps[1].complete
+    assert not report.complete
+
+
+# Like Factory, it keeps the store open in WAL mode. It checkpoints far more often.
+WRITER = """
+import json, sqlite3, sys
+store = sqlite3.connect(sys.argv[1], isolation_level=None, timeout=0)
+store.executescript('''PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 8;
+    CREATE TABLE events (run_id TEXT, seq INTEGER, ts INTEGER, tag TEXT, payload TEXT, PRIMARY KEY (run_id, seq))''')
+for seq in range(20_000):
+    store.execute("INSERT INTO events VALUES ('r', ?, 0, '', ?)", (seq, json.dumps({"text": "x" * 500})))
+    if seq == 2000:
+        print("ready", flush=True)
+"""
+
+
+def test_a_store_reads_whole_while_its_writer_checkpoints(tmp_path):
+    path = tmp_path / "factory.db"
+    with subprocess.Popen([sys.executable, "-c", WRITER + "input()", path], stdin=PIPE, stdout=PIPE) as writer:
+        try:
+            writer.stdout.readline()
+            (file,) = list_files([Source(str(path))])
+            for _ in range(8):
+                numbers = [json.loads(envelope)["seq"] for envelope in read_events(file)]
+                assert len(numbers) > 2000
+                assert numbers == list(range(len(numbers)))
+        finally:
+            writer.kill()
+    # The killed writer leaves its `-shm` file behind, as in an upload.
+    before = {part: part.read_bytes() for part in tmp_path.iterdir()}
+    assert len(list(read_events(file))) >= len(numbers)
+    assert {part: part.read_bytes() for part in tmp_path.iterdir()} == before

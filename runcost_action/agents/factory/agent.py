@@ -4,18 +4,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from operator import itemgetter
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from runcost_action.agents.acp import quirks
 from runcost_action.agents.factory import events, store
+from runcost_action.agents.factory.commands import commands_in
 from runcost_action.agents.shared.contract import Agent, BinaryFormat, Format, Log, Narrator
-from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, covered
-from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session, Usage, gap
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, covered
+from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session, gap
 from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.listing import LogFile
-from runcost_action.files.records import Medium
-from runcost_action.report import USD, Context, Outcome, Tokens
+from runcost_action.report import USD, Context, Outcome
+
+Reading = TypeVar("Reading")
 
 _OUTCOMES: dict[type, Outcome] = {
     events.RunFinished: "completed",
@@ -49,6 +53,7 @@ class _Run(Struct):
     sources: set[int] = set()
     milestones: dict[int, events.Event[events.Milestone]] = {}
     steps: dict[str, _Step] = {}
+    project: str | None = None
 
     def step(self, step_id: str, file: LogFile, first: int, last: int) -> _Step:
         step = self.steps.setdefault(step_id, _Step(file, first, last))
@@ -66,7 +71,9 @@ class _Run(Struct):
         event, payload = fact.event, fact.event.payload
         if self.milestones.setdefault(event.seq, event).payload != payload:
             return False
-        if isinstance(payload, events.AgentStepStarted):
+        if isinstance(payload, events.RunStarted):
+            self.project = payload.dir
+        elif isinstance(payload, events.AgentStepStarted):
             step = self.step(payload.step_id, file, event.seq, event.seq)
             step.start, step.started = payload, round(event.ts)
         elif isinstance(payload, events.AgentStepFinished):
@@ -92,93 +99,96 @@ def _assemble(logs: list[Log[events.Fact]]) -> Iterator[Session | RunInfo | Dama
         clock = 0  # Times only interleave runs: within one, `seq` is the order.
         for step_id, step in sorted(run.steps.items(), key=lambda item: item[1].first_seq):
             clock = max(clock, step.started or 0)
-            timed.append((clock, _session(run_id, step_id, step)))
-    yield from map(itemgetter(1), sorted(timed, key=itemgetter(0)))
+            timed.append((clock, _session(run_id, step_id, step, run.project)))
+    yield from (session for _, session in sorted(timed, key=itemgetter(0)))
 
 
 def _describe(run_id: str, run: _Run, parent: str | None, *, lacks_children: bool) -> Iterator[RunInfo]:
-    outcome: Outcome = "unfinished"
-    duration = pr_url = branch = None
     in_order = [event for _, event in sorted(run.milestones.items())]
+    info = RunInfo(id=run_id, source=0, parent=parent, outcome="unfinished", commands=commands_in(in_order))
     for payload in (event.payload for event in in_order):
         if isinstance(payload, events.RunStarted):
-            parent = payload.parent_id or parent
+            info = replace(info, parent=payload.parent_id or parent)
         elif isinstance(payload, events.RunEnded):
-            outcome, duration = _OUTCOMES[type(payload)], _whole(payload.duration_ms)
-        elif isinstance(payload, events.WriteBackFinished) and (payload.pr_url or not pr_url):
-            pr_url, branch = payload.pr_url, payload.used_branch or payload.branch
-    lacks_start = not in_order or (in_order[0].seq > 0 and not isinstance(in_order[0].payload, events.RunStarted))
+            error = payload.message if isinstance(payload, events.RunFailed) else ""
+            duration = events.whole_ms(payload.duration_ms)
+            info = replace(info, outcome=_OUTCOMES[type(payload)], duration_ms=duration, error=error)
+        elif isinstance(payload, events.WriteBackFinished) and (payload.pr_url or not info.pr_url):
+            info = replace(info, pr_url=payload.pr_url, branch=payload.used_branch or payload.branch)
+    caveats = []
+    if lacks_children:
+        caveats.append(CHILD_MISSING)
+    if not in_order or (in_order[0].seq > 0 and not isinstance(in_order[0].payload, events.RunStarted)):
+        caveats.append(START_MISSING)
     for source in sorted(run.sources):
-        yield RunInfo(
-            id=run_id,
-            source=source,
-            started=round(in_order[0].ts) if in_order else 0,
-            parent=parent,
-            outcome=outcome,
-            duration_ms=duration,
-            pr_url=pr_url,
-            branch=branch,
-            caveats=(CHILD_MISSING,) * lacks_children + (START_MISSING,) * lacks_start,
-        )
+        yield replace(info, source=source, started=round(in_order[0].ts) if in_order else 0, caveats=tuple(caveats))
 
 
-def _session(run_id: str, step_id: str, step: _Step) -> Session:
-    start, finish, chunks = step.start, step.finish, step.chunks
-    agent = quirks.agent_name(start.agent or quirks.OPENCODE) if start else "Factory"
-    model = (start and start.model and start.model.strip()) or None
-    name = ((start and start.name) or (finish and finish.name) or "").strip() or "Agent step"
+def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Session:
+    """The finish event has the step's figures. Until it comes, or where it lacks one, the latest chunk's stand in."""
+    start = step.start or events.AgentStepStarted(step_id, agent="Factory")
+    finish, chunks = step.finish, step.chunks
+    agent = quirks.agent_name(start.agent or quirks.OPENCODE)
+    model = (start.model or "").strip() or None
+    name = (start.name or (finish.name if finish else "")).strip() or "Agent step"
+
     tokens = _tokens(finish.usage if finish else None, next((part.counts for part in chunks if part.counts), None))
-    costs = [part.cost for part in chunks if part.cost]
-    contexts = sorted({seq: context for part in chunks for seq, context in part.contexts.items()}.items())
-    cost = (finish and finish.cost) or (max(costs, key=itemgetter(0))[1] if costs else None)
-    reported = (finish and finish.context) or (contexts[-1][1] if contexts else None)
+    cost = _latest({part.cost[0]: part.cost[1] for part in chunks if part.cost})
+    contexts = {seq: context for part in chunks for seq, context in part.contexts.items()}
+    context = _latest(contexts)
+    session_id = next((part.session_id for part in chunks if part.session_id), None)
+    chunk_count = covered((first, last + 1) for part in chunks for first, last in part.spans)
+    if finish:
+        cost, context = finish.cost or cost, finish.context or context
+        session_id, chunk_count = finish.session_id or session_id, finish.chunk_count or chunk_count
     tool_calls = len({seq for part in chunks for seq in part.tool_calls})
 
     delegates = any(part.delegates for part in chunks)
     caveats = quirks.token_caveats(agent, has_tokens=tokens is not None, delegates=delegates)
-    worked = reported or tool_calls or any(part.answered for part in chunks)
+    worked = context or tool_calls or any(part.answered for part in chunks)
     if not finish:
         caveats.append(quirks.UNFINISHED)
-    elif not cost and (finish.outcome == "cancelled" or (not tokens and (worked or finish.outcome == "completed"))):
+    elif not cost and (finish.outcome == "cancelled" or (tokens is None and (worked or finish.outcome == "completed"))):
         caveats.append(quirks.NO_USAGE)
-    counts = tokens or Tokens(0, 0, 0, 0)
-    usage = Usage(
+    usage = replace(tokens or Counts(), cost=cost.amount if cost else None).usage(
         f"{run_id} {step_id}",
         model,
-        counts.input,
-        counts.cache_read,
-        counts.cache_write,
-        counts.output,
-        cost.amount if cost else None,
         at=step.started,
-        reasoning=counts.reasoning,
         pricing=SEVERAL_RESPONSES if tokens and not cost and not caveats else None,
+        kind="sum",
         currency=quirks.currency_code(cost.currency) if cost else USD,
-        has_tokens=tokens is not None,
     )
     return Session(
         file=step.file,
         stage=name,
         agent=agent,
-        usage=[usage] if tokens or cost or reported else [],
-        id=(finish and finish.session_id) or next((part.session_id for part in chunks if part.session_id), None),
+        usage=[replace(usage, has_tokens=tokens is not None)] if tokens is not None or cost or context else [],
+        id=session_id,
         name=name,
+        project=project,
         run=run_id,
         model=model,
         outcome=finish.outcome if finish else "unfinished",
-        context=Context(reported.used, reported.size or None) if reported else _final_turn(tokens),
-        readings=[context.used for _, context in contexts],
+        context=Context(context.used, context.size or None) if context else _final_turn(tokens),
+        readings=[contexts[seq].used for seq in sorted(contexts)],
         started=step.started,
-        duration_ms=_whole(finish.duration_ms) if finish else None,
+        duration_ms=events.whole_ms(finish.duration_ms) if finish else None,
         tool_calls=tool_calls,
-        chunks=(finish and finish.chunk_count) or covered((a, b + 1) for part in chunks for a, b in part.spans),
+        chunks=chunk_count,
         caveats=tuple(caveats),
         transcripts=((step.file, f"{run_id} {step_id}"),),
     )
 
 
-def _tokens(kept: events.StepCounts | None, sent: events.ChunkCounts | None) -> Tokens | None:
-    """Factory keeps all of the agent's counts but the cache writes, which are the rest of the agent's total."""
+def _latest(by_seq: dict[int, Reading]) -> Reading | None:
+    return by_seq[max(by_seq)] if by_seq else None
+
+
+def _tokens(kept: events.StepCounts | None, sent: events.ChunkCounts | None) -> Counts | None:
+    """Factory keeps all of the agent's counts but the cache writes, which are the rest of the agent's total.
+
+    With 18 input, 36,982 cached and 1,580 output tokens, a total of 43,492 leaves 4,912 cache writes.
+    """
     prompt = (sent and sent.prompt_tokens_details) or events.Details()
     if kept:
         fresh, read = kept.input_tokens, kept.cached_input_tokens
@@ -190,17 +200,13 @@ def _tokens(kept: events.StepCounts | None, sent: events.ChunkCounts | None) -> 
         return None
     rest = max(sent.total_tokens - fresh - read - output - reasoning, 0) if sent else 0
     written = rest if prompt.cache_write_tokens is None else prompt.cache_write_tokens
-    return Tokens(fresh, read, written, output + reasoning, reasoning)
+    return Counts(fresh, read, written, output + reasoning, reasoning=reasoning)
 
 
-def _final_turn(tokens: Tokens | None) -> Context | None:
+def _final_turn(tokens: Counts | None) -> Context | None:
     if tokens is None:
         return None
     return Context(tokens.input + tokens.cache_read + tokens.output - (tokens.reasoning or 0), final_turn=True)
-
-
-def _whole(milliseconds: float | None) -> int | None:
-    return None if milliseconds is None else max(round(milliseconds), 0)
 
 
 def _narrator(transcripts: Transcripts) -> Narrator:
@@ -215,9 +221,9 @@ AGENT = Agent(
             name="a Factory run",
             recognises=events.recognises,
             record=events.Event[events.Milestone | events.AgentChunk],
-            medium=Medium.EVENT_STREAM,
             may_hold_usage=events.may_hold_usage,
             scan=events.scan,
+            in_pieces=True,
             narrator=_narrator,
         ),
     ),

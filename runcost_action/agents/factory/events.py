@@ -1,9 +1,9 @@
 """Factory's events, boiled down to the few that describe a run and a summary of each step's chunks."""
 
 from collections.abc import Iterator
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from runcost_action.agents.acp.quirks import SUBAGENT_ARGUMENT
 from runcost_action.agents.shared.counts import Count, RecordedCost
@@ -13,6 +13,8 @@ from runcost_action.report import Context, Cost
 
 P = TypeVar("P")
 
+_KEPT_OUTPUT = 4000  # Characters.
+
 
 class _Payload(Struct, tag_field="_tag", rename="camel", gc=False):
     """A subclass's name is Factory's tag."""
@@ -20,6 +22,7 @@ class _Payload(Struct, tag_field="_tag", rename="camel", gc=False):
 
 class RunStarted(_Payload):
     parent_id: str | None = None
+    dir: str | None = None
 
 
 class RunEnded(_Payload):
@@ -31,7 +34,7 @@ class RunFinished(RunEnded):
 
 
 class RunFailed(RunEnded):
-    pass
+    message: str = ""
 
 
 class RunCancelled(RunEnded):
@@ -46,6 +49,31 @@ class WriteBackFinished(_Payload):
     branch: str | None = None
     used_branch: str | None = None
     pr_url: str | None = None
+    error: str | None = None
+
+
+class ExecStarted(_Payload):
+    exec_id: str
+    command: list[str] = []
+
+
+class ExecFinished(_Payload):
+    exec_id: str
+    exit_code: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    duration_ms: float | None = None
+
+    def __post_init__(self) -> None:
+        """Only the end of a failed command's output is shown, so no more is kept."""
+        self.stdout = self.stdout[-_KEPT_OUTPUT:] if self.exit_code != 0 else ""
+        self.stderr = self.stderr[-_KEPT_OUTPUT:] if self.exit_code != 0 else ""
+
+
+class AssertionRecorded(_Payload):
+    name: str
+    passed: bool = field(name="pass")
+    details: Any = None
 
 
 class AgentStepStarted(_Payload):
@@ -87,6 +115,9 @@ Milestone = (
     | RunCancelled
     | RunDispatched
     | WriteBackFinished
+    | ExecStarted
+    | ExecFinished
+    | AssertionRecorded
     | AgentStepStarted
     | AgentStepFinished
 )
@@ -154,7 +185,13 @@ def recognises(record: Probe) -> bool:
 
 def may_hold_usage(record: Probe) -> bool:
     tag = _tag(record)
-    return "runId" in record if tag is None else tag.startswith("AgentStep") or tag == "AgentChunk"
+    if tag is None:
+        return "runId" in record
+    return tag.startswith("AgentStep") or tag == "AgentChunk"
+
+
+def whole_ms(duration: float | None) -> int | None:
+    return None if duration is None else max(round(duration), 0)
 
 
 def _tag(record: Probe) -> str | None:
@@ -169,7 +206,8 @@ def scan(records: Records[Event[Milestone | AgentChunk]]) -> Iterator[Fact]:
             yield Kept(Event(event.run_id, seq, payload, event.ts), records.offset)
             continue
         key = event.run_id, payload.step_id
-        chunks = steps.get(key) or steps.setdefault(key, Chunks(*key))
+        if (chunks := steps.get(key)) is None:
+            chunks = steps[key] = Chunks(event.run_id, payload.step_id)
         if chunks.spans and chunks.spans[-1][1] == seq - 1:
             chunks.spans[-1][1] = seq
         else:

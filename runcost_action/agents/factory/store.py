@@ -39,18 +39,40 @@ def lacks_its_wal(file: LogFile, head: bytes) -> bool:
 
 def read_events(file: LogFile) -> Iterator[bytes]:
     """Reads a copy, because even a read-only connection writes beside a database in WAL mode."""
-    import shutil
     import sqlite3
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="run-cost-") as folder:
-        for name, part in (("store", file), ("store-wal", file.sibling("-wal"))):
-            if part and not part.link:
-                with part.open() as stream, open(os.path.join(folder, name), "wb") as copy:
-                    shutil.copyfileobj(stream, copy)
+        copy = os.path.join(folder, "store")
         try:
-            with closing(sqlite3.connect(os.path.join(folder, "store"))) as store:
+            if file.member is None and file.sibling("-wal") and file.sibling("-shm"):
+                _copy_in_use(file, copy)
+            else:
+                _copy_at_rest(file, copy)
+            with closing(sqlite3.connect(copy)) as store:
                 for (envelope,) in store.execute(_ENVELOPES):
                     yield envelope
         except sqlite3.Error as error:
             raise cannot_read(file.name, error) from error
+
+
+def _copy_in_use(file: LogFile, copy: str) -> None:
+    """A `-shm` file means that Factory may have the store open, and may move pages from the `-wal` file into it at any
+    moment. Copying the two files could then lose those pages, so SQLite takes the snapshot, under its own locks.
+    """
+    import sqlite3
+    from pathlib import Path
+
+    address = f"{Path(file.path).absolute().as_uri()}?mode=ro&readonly_shm=1"
+    with closing(sqlite3.connect(address, uri=True)) as store, closing(sqlite3.connect(copy)) as snapshot:
+        snapshot.execute("PRAGMA synchronous = OFF")
+        store.backup(snapshot)
+
+
+def _copy_at_rest(file: LogFile, copy: str) -> None:
+    import shutil
+
+    for path, part in ((copy, file), (f"{copy}-wal", file.sibling("-wal"))):
+        if part and not part.link:
+            with part.open() as stream, open(path, "wb") as target:
+                shutil.copyfileobj(stream, target)
