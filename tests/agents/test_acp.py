@@ -351,3 +351,14 @@ def test_a_response_that_is_logged_twice_counts_once(tmp_path, case):
     log = FIXTURES / f"acp/{case}.jsonl"
     lines = [line * (1 + (b'"stopReason"' in line)) for line in log.read_bytes().splitlines(keepends=True)]
     assert summarize(write_log(tmp_path / "acp.jsonl", *lines)).stages == summarize(log).stages
+
+
+def test_the_agents_side_logged_twice_counts_once(tmp_path):
+    messages = records("acp-claude-agent-side-only")
+    assert figures(report_of(tmp_path, *messages, *messages)) == figures(report_of(tmp_path, *messages))
+
+
+def test_a_subagent_names_its_parent_and_a_session_its_folder():
+    main, *children = narrated.sessions(sample("acp-claude-subagent-sessions"))
+    assert {child.parent for child in children} == {main.id}
+    assert main.project == "/home/runner/work/demo/demo"

@@ -55,9 +55,12 @@ def _streams(logs: list[Log[Signal]]) -> Iterator[list[Log[Signal]]]:
     """acpx rotates a stream into numbered files, of which the highest is the oldest."""
     parts: dict[object, dict[int, Log[Signal]]] = defaultdict(dict)
     for log in logs:
-        name = _ROTATED.fullmatch(log.file.name)
-        parts[(log.file.source, name[1]) if name else log.file][int(name[2] or 0) if name else 0] = log
-    return ([log for _, log in sorted(files.items(), reverse=True)] for files in parts.values())
+        if rotated := _ROTATED.fullmatch(log.file.name):
+            parts[log.file.source, rotated[1]][int(rotated[2] or 0)] = log
+        else:
+            parts[log.file][0] = log
+    for files in parts.values():
+        yield [files[number] for number in sorted(files, reverse=True)]
 
 
 def _agent(captures: list[Capture]) -> str:
@@ -72,7 +75,7 @@ def _inherited(captures: list[Capture], agent: str, costs_of: Callable[[str], li
         return Turn()
     if fork.inherited.cost or fork.inherited.total_tokens:
         return fork.inherited
-    # The parent is in another capture: the fork has at most the last of its figures that it is not below.
+    # The parent is in another capture. If it reported $1, $2 and $4, a fork that first reports $3 started from $2.
     first = min((turn.cost.amount for capture in captures for turn in capture.turns if turn.cost), default=0)
     costs = costs_of(fork.forked_from or "")
     below = bisect_right(costs, first, key=_AMOUNT)
@@ -111,8 +114,10 @@ def _session(agent: str, captures: list[Capture], spent: dict[Turn, Spent]) -> S
         stage=first.logs[0].stage,
         agent=agent,
         usage=[] if first.parent else list(_usage(first.session, spent)),
-        id=first.parent or first.session,
+        id=first.session,
         subagent=first.parent is not None,
+        parent=first.parent,
+        project=next((capture.project for capture in captures if capture.project), None),
         model=latest_first[0].model,
         outcome=next((turn.outcome for turn in latest_first if turn.outcome), None),
         context=context,
@@ -120,11 +125,13 @@ def _session(agent: str, captures: list[Capture], spent: dict[Turn, Spent]) -> S
         tool_calls=len({tool for turn in spent for tool in turn.tools}),
         caveats=tuple(caveats),
         transcripts=tuple((log.file, capture.session) for capture in captures for log in capture.logs),
+        spent_before=(0, 0) if first.created else None,
+        includes_subagents=any(turn.delegates for turn in spent) and agent != quirks.OPENCODE,
     )
 
 
 def _usage(session: str, spent: dict[Turn, Spent]) -> Iterator[Usage]:
-    """Turns are summed, because the cost of one can arrive with the next."""
+    """Turns are summed for each model and currency, because the cost of one turn can arrive with the next."""
     groups: dict[tuple[str | None, str | None, bool], list[Spent]] = defaultdict(list)
     for turn, share in spent.items():
         if share.cost or share.tokens is not None or (turn.context and share.caveats):
@@ -136,11 +143,12 @@ def _usage(session: str, spent: dict[Turn, Spent]) -> Iterator[Usage]:
     for number, ((model, currency, _), shares) in enumerate(groups.items()):
         counted = [share.tokens for share in shares if share.tokens is not None]
         is_priceable = counted and not currency and all(share.whole_tokens for share in shares)
+        pricing = SEVERAL_RESPONSES if is_priceable else None
         usage = sum(counted, Counts()).usage(
-            f"{identity} {number}", model, pricing=SEVERAL_RESPONSES if is_priceable else None
+            f"{identity} {number}", model, pricing=pricing, kind="sum", currency=currency or USD
         )
         cost = fsum(share.cost.amount for share in shares if share.cost) if currency else None
-        yield replace(usage, cost=cost, currency=currency or USD, has_tokens=bool(counted))
+        yield replace(usage, cost=cost, has_tokens=bool(counted))
 
 
 def _lacks_tokens(turn: Turn, share: Spent) -> bool:
@@ -163,6 +171,7 @@ AGENT = Agent(
             medium=Medium.STDOUT,
             may_hold_usage=lambda record: messages.mentions_usage(record.text),
             scan=signals.scan,
+            in_pieces=True,
             narrator=_narrator,
             signature=rb'"method"\s*:\s*"session/(?:update|prompt)"',
         ),

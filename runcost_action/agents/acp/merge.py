@@ -4,6 +4,7 @@ from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from runcost_action.agents.acp.turns import Capture, Turn
 from runcost_action.agents.shared.session import Damage
@@ -22,7 +23,8 @@ def merge(captures: list[Capture]) -> tuple[dict[Capture, list[Turn]], list[Dama
         repeats = Counter[Hashable]()
         turns = merged[capture] = []
         for turn in capture.turns:
-            repeats[figures := _figures(turn)] += 1
+            figures = _figures(turn)
+            repeats[figures] += 1  # Two turns of one capture are never copies, even with equal figures.
             turns.append(known.setdefault((figures, repeats[figures]), turn))
     return _without_cut_turns(merged), list(_disagreements(merged))
 
@@ -41,29 +43,47 @@ def _figures(turn: Turn) -> Hashable:
     return turn.outcome, turn.cost, turn.context, turn.ending.tokens, turn.total_tokens, turn.call_tokens, progress
 
 
-def _with_previous(capture: Capture, turns: list[Turn]) -> Iterator[tuple[Hashable, Turn]]:
-    return zip(["start" if capture.created else capture, *turns], turns, strict=False)
+def _with_previous(capture: Capture, turns: list[Turn]) -> list[tuple[Hashable, Turn]]:
+    """Each turn after what precedes it. All captures that start with the session agree on what precedes the first."""
+    before_first = "start" if capture.created else capture
+    return list(zip([before_first, *turns], turns, strict=False))
+
+
+class _Progress(NamedTuple):
+    """How far a turn has got. A greater one has got further."""
+
+    finished: bool
+    tool_calls: int
+    cost: float
+    context: int
+
+
+def _progress(turn: Turn) -> _Progress:
+    cost, used = turn.cost.amount if turn.cost else 0, turn.context.used if turn.context else 0
+    return _Progress(turn.outcome not in (None, "unfinished"), len(turn.tools), cost, used)
+
+
+def _landmarks(previous: Hashable, turn: Turn) -> list[Hashable]:
+    """Two turns that share any of these are the same turn."""
+    landmarks: list[Hashable] = [previous, *turn.tools]
+    if turn.cost and turn.answered:
+        landmarks.append((turn.cost, turn.context))
+    return landmarks
 
 
 def _without_cut_turns(merged: dict[Capture, list[Turn]]) -> dict[Capture, list[Turn]]:
     """A copy that was taken during a turn ends in a part of it. That part goes if another capture has more."""
-
-    def progress(turn: Turn) -> tuple[bool, int, float, int]:
-        cost, used = turn.cost.amount if turn.cost else 0, turn.context.used if turn.context else 0
-        return turn.outcome not in (None, "unfinished"), len(turn.tools), cost, used
-
-    def landmarks(previous: Hashable, turn: Turn) -> list[Hashable]:
-        return [previous, *turn.tools, *[(turn.cost, turn.context)] * bool(turn.cost and turn.answered)]
-
-    furthest: dict[Hashable, tuple[bool, int, float, int]] = {}
+    furthest: dict[Hashable, _Progress] = {}
     for capture, turns in merged.items():
         for previous, turn in _with_previous(capture, turns):
-            for mark in landmarks(previous, turn):
-                furthest[mark] = max(furthest.get(mark, progress(turn)), progress(turn))
+            progress = _progress(turn)
+            for landmark in _landmarks(previous, turn):
+                furthest[landmark] = max(furthest.get(landmark, progress), progress)
     kept = dict(merged)
     for capture, turns in merged.items():
-        for previous, last in list(_with_previous(capture, turns))[-1:]:
-            if not progress(last)[0] and any(furthest[mark] > progress(last) for mark in landmarks(previous, last)):
+        if turns and not (progress := _progress(turns[-1])).finished:
+            landmarks = _landmarks(*_with_previous(capture, turns)[-1])
+            if any(furthest[landmark] > progress for landmark in landmarks):
                 kept[capture] = turns[:-1]
     return kept
 
@@ -82,8 +102,9 @@ def _disagreements(merged: dict[Capture, list[Turn]]) -> Iterator[Damage]:
 def baselines(rooted: list[Series], floating: list[Series]) -> dict[Turn, Turn | None]:
     """For each reading of a running total, the one that it adds to. None is zero.
 
-    A total that falls has restarted, and begins another counter. Series that share a turn read the same counter. A
-    floating series begins partway through the session: it continues the highest counter that it is not below.
+    A total that falls has restarted, and begins another counter: 3, 5, 2, 4 are the counters 3, 5 and 2, 4, which spent
+    9 in all. Series that share a turn read the same counter. A rooted series begins where the session does. A floating
+    one begins partway, and continues the highest counter that it is not below: 6, 7 would continue from the 5.
     """
     values = {turn: value for series in rooted + floating for turn, value in series}
     linked: dict[Turn, list[Turn]] = defaultdict(list)
@@ -99,10 +120,12 @@ def baselines(rooted: list[Series], floating: list[Series]) -> dict[Turn, Turn |
     counters = [sorted(group, key=position.__getitem__) for group in _connected(list(values), linked)]
     counters.sort(key=lambda counter: (from_zero.isdisjoint(counter), position[counter[0]]))
     found: dict[Turn, Turn | None] = {}
-    ends: list[Turn] = []
+    ends: list[Turn] = []  # The last reading of each counter that nothing continues yet, lowest first.
     for counter in counters:
-        below = bisect_right(ends, values[counter[0]], key=values.__getitem__) if from_zero.isdisjoint(counter) else 0
-        found.update(zip(counter, [ends.pop(below - 1) if below else None, *counter], strict=False))
+        found[counter[0]] = None
+        if from_zero.isdisjoint(counter) and (below := bisect_right(ends, values[counter[0]], key=values.__getitem__)):
+            found[counter[0]] = ends.pop(below - 1)
+        found.update((later, earlier) for earlier, later in pairwise(counter))
         insort(ends, counter[-1], key=values.__getitem__)
     return found
 
@@ -113,7 +136,9 @@ def _connected(turns: list[Turn], linked: dict[Turn, list[Turn]]) -> Iterator[li
         if first not in seen:
             group = [first]
             seen.add(first)
-            for turn in group:
-                group += (fresh := [other for other in dict.fromkeys(linked[turn]) if other not in seen])
-                seen.update(fresh)
+            for turn in group:  # It grows as we go.
+                for other in linked[turn]:
+                    if other not in seen:
+                        seen.add(other)
+                        group.append(other)
             yield group

@@ -29,17 +29,27 @@ class TokenCounts(Struct, rename="camel", gc=False):
     reasoning_output_tokens: Count | None = None
 
     def disjoint(self) -> Counts | None:
-        """Only the total shows whether input includes the cache, and output the reasoning."""
+        """Only the total shows whether input includes the cache, and output the reasoning.
+
+        Take 100 input, 80 cached and 10 output tokens. A total of 190 means that the cache is extra. A total of 110
+        means that it is part of the input, so that 20 tokens were fresh.
+        """
         fresh, output, total = self.input_tokens, self.output_tokens, self.total_tokens
         if fresh is None or output is None:
             return None
         read, written = self.cached_read_tokens or self.cached_input_tokens or 0, self.cached_write_tokens or 0
         reasoning = self.reasoning_output_tokens if self.thought_tokens is None else self.thought_tokens
         cache, thought = read + written, reasoning or 0
-        rest = cache + thought if total is None else total - fresh - output
-        if rest != cache + thought and rest in (0, thought) and fresh >= cache:
-            fresh, rest = fresh - cache, rest + cache
-        return Counts(fresh, read, written, output if rest == cache else output + thought, reasoning=reasoning)
+        extra = cache + thought if total is None else total - fresh - output
+        input_has_cache = extra != cache + thought and extra in (0, thought) and fresh >= cache
+        output_has_reasoning = extra == (0 if input_has_cache else cache)
+        return Counts(
+            input=fresh - cache if input_has_cache else fresh,
+            cache_read=read,
+            cache_write=written,
+            output=output if output_has_reasoning else output + thought,
+            reasoning=reasoning,
+        )
 
 
 class _ModelUsage(Struct, gc=False):
@@ -107,6 +117,7 @@ class Body(Reported, Generic[U]):
 
     update: U | None = None
     prompt: Raw = Raw(b"[]")
+    cwd: str | None = None
     protocol_version: int | None = None
     agent_info: _Info | None = None
     info: _Info | None = None

@@ -39,6 +39,11 @@ def currency_code(currency: str) -> str:
 
 def token_caveats(agent: str, *, has_tokens: bool, delegates: bool) -> list[Caveat]:
     """What the counts at the end of a turn leave out."""
-    if agent in LAST_CALL_ONLY:
-        return [LAST_CALL_ONLY[agent]] * has_tokens + [SUBAGENT_COST] * (delegates and agent == OPENCODE)
-    return [SUBAGENT_TOKENS] * (has_tokens and delegates)
+    caveats = []
+    if has_tokens and agent in LAST_CALL_ONLY:
+        caveats.append(LAST_CALL_ONLY[agent])
+    elif has_tokens and delegates:
+        caveats.append(SUBAGENT_TOKENS)
+    if delegates and agent == OPENCODE:
+        caveats.append(SUBAGENT_COST)
+    return caveats

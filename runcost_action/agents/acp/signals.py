@@ -29,6 +29,7 @@ class Request(_Signal):
     method: str
     session: str | None = None
     model: str | None = None
+    project: str | None = None
 
 
 class Response(_Signal):
@@ -90,16 +91,16 @@ def exchange(message: Message[U]) -> Request | Response | None:
     if message.is_response:
         info = body.agent_info or body.info
         return Response(
-            message.id,
-            body.session_id,
-            message.error is not None or body.code is not None,
-            body.protocol_version,
-            info.name if info else None,
-            body.configured_model() or (body.models.current_model_id if body.models else None),
-            Ending(body.stop_reason) if body.stop_reason else None,
+            id=message.id,
+            session=body.session_id,
+            failed=message.error is not None or body.code is not None,
+            version=body.protocol_version,
+            agent=info.name if info else None,
+            model=body.configured_model() or (body.models.current_model_id if body.models else None),
+            ending=Ending(body.stop_reason) if body.stop_reason else None,
         )
     if message.method and message.id is not None:
-        return Request(message.id, message.method, body.session_id, body.model_id)
+        return Request(message.id, message.method, session=body.session_id, model=body.model_id, project=body.cwd)
     return None
 
 
@@ -126,8 +127,9 @@ class _Scanner:
             self._emit(signal)
 
     def close_activities(self) -> None:
-        if len(self._open) > 1:  # Say who spoke last, which decides whose an unmatched response is.
-            self.signals += map(Activity, self._open)
+        # A response without its request belongs to the session that spoke last. Empty activities record that order.
+        if len(self._open) > 1:
+            self.signals += [Activity(session) for session in self._open]
         self._open.clear()
 
     def _emit(self, signal: Signal) -> None:
@@ -175,7 +177,8 @@ class _Scanner:
         activity.size = activity.size if update.size is UNSET else update.size
         if update.meta and update.meta.claude_model:
             activity.is_claude, activity.model = True, update.meta.claude_model
-        if not (type(update.used) is type(update.size) is int) and activity.lacks_count_at is None:
+        has_counts = isinstance(update.used, int) and isinstance(update.size, int)
+        if not has_counts and activity.lacks_count_at is None:
             activity.lacks_count_at = self._records.offset
         if update.cost or update.cumulative_usage:
             cost = update.cost and Cost(update.cost.amount, currency_code(update.cost.currency))

@@ -38,7 +38,10 @@ class Spent(Struct, gc=False):
 
 
 def spending(merged: dict[Capture, list[Turn]], agent: str, inherited: Turn) -> dict[Turn, Spent]:
-    """`inherited` has the running totals that the session started with."""
+    """Turns that report $0.08, $0.13 and $0.18 spent $0.08, $0.05 and $0.05.
+
+    `inherited` has the running totals that the session started with, which are its parent's if it is a fork.
+    """
     spent = {turn: Spent() for turns in merged.values() for turn in turns}
     for currency in dict.fromkeys(turn.cost.currency for turn in spent if turn.cost):
         _add_costs(spent, merged, agent, inherited, currency)
@@ -84,7 +87,8 @@ def _add_costs(
     for turn, base in _baselines(merged, inherited, amount).items():
         if turn is inherited:
             continue
-        share, before = spent[turn], (amount(base) or 0) if base else 0
+        share = spent[turn]
+        before = (amount(base) or 0) if base else 0
         share.cost = Cost((amount(turn) or 0) - before, currency)
         if lacks_start and share.cost.amount and base in (None, inherited):
             share.caveats.append(EARLIER_COST)
@@ -95,7 +99,10 @@ def _add_costs(
 
 
 def _cover_turns_without_cost(spent: dict[Turn, Spent], captures: Iterable[list[Turn]]) -> None:
-    """A later reading of the same counter includes a turn that reported no cost of its own."""
+    """A turn that reported no cost is paid for by the next reading, so its own share is zero rather than unknown.
+
+    That does not hold across a reload that restarted the counter, which shows as a turn whose share is its whole total.
+    """
     for turns in captures:
         currency = None
         for turn in reversed(turns):
@@ -128,6 +135,9 @@ def _add_turn_tokens(spent: dict[Turn, Spent], agent: str) -> None:
         share.tokens = tokens if tokens or not (share.cost and share.cost.amount) else None
         left_out = turn.delegates and not models
         caveats = quirks.token_caveats(agent, has_tokens=bool(tokens), delegates=left_out)
-        caveats += [UNCHECKED] * (is_unchecked and bool(tokens)) + [OTHER_MODELS] * (len(models) > 1)
+        if tokens and is_unchecked:
+            caveats.append(UNCHECKED)
+        if len(models) > 1:
+            caveats.append(OTHER_MODELS)
         share.caveats += caveats
         share.whole_tokens = not caveats

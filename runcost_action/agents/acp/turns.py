@@ -37,6 +37,7 @@ class Capture(Struct, eq=False):
     session: str
     logs: list[Log[Signal]]
     agent: str | None = None
+    project: str | None = None
     turns: list[Turn] = []
     created: bool = False  # It starts where the session does.
     heard: bool = False  # It has the agent's side.
@@ -45,12 +46,13 @@ class Capture(Struct, eq=False):
     forked_from: str | None = None
     inherited: Turn = field(default_factory=Turn)  # The running totals at the fork.
 
+    # The rest is state while the stream is followed.
     turn: Turn = field(default_factory=Turn)  # The one under way.
     latest: Turn = field(default_factory=Turn)  # The last value of each figure.
     configured_model: str | None = None
     used: int | None = None
     size: int | None = None
-    waiting: set[object] = set()
+    waiting: set[object] = set()  # The ids of prompts that have no response yet.
     tools: set[str] = set()
 
     def close_turn(self, log: Log[Signal]) -> None:
@@ -83,8 +85,9 @@ class Stream:
         self._agent: str | None = None
         self._version: int | None = None
         self._speaker: Capture | None = None  # Owns a response whose request is not in the stream.
-        for self._log in logs:
-            for signal in self._log.facts:
+        for log in logs:
+            self._log = log
+            for signal in log.facts:
                 if isinstance(signal, Activity):
                     self._add_activity(signal)
                 elif isinstance(signal, Change):
@@ -134,6 +137,7 @@ class Stream:
             self._open_session(response.session, request, was_replayed=was_replayed).configure(response.model)
         elif request and request.session:
             capture = self._capture(request.session)
+            capture.project = capture.project or request.project
             capture.configure(response.model or (None if response.failed else request.model))
             if request.method == "session/prompt":
                 capture.waiting.discard(response.id)
@@ -147,16 +151,21 @@ class Stream:
                 self._speaker.end_turn(Ending("error"), self._log)
 
     def _open_session(self, session: str, request: Request | None, *, was_replayed: bool) -> Capture:
-        capture, parent = self._capture(session), request.session if request else None
+        capture = self._capture(session)
+        parent = request.session if request else None
         if request is None and was_replayed and self._speaker and not capture.turns:
-            parent = self._speaker.session  # History under a new id, in a process that is already at work.
-        # With no request to go by, a session that is named again was reloaded.
-        if request or parent or not (capture.turns or was_replayed):
-            if capture.turns:  # The file holds the capture twice.
-                capture.close_turn(self._log)
-                del self._sessions[session]
-                capture = self._capture(session)
+            parent = self._speaker.session  # History under a new id, in a process that is already at work, is a fork.
+        is_new = bool(request or parent or not (capture.turns or was_replayed))
+        # A session that is opened again without a replay was resumed, or the file holds its capture twice. A second
+        # capture suits both, since merging drops the turns that repeat.
+        if capture.turns and (is_new or not was_replayed):
+            capture.close_turn(self._log)
+            del self._sessions[session]
+            capture = self._capture(session)
+        if is_new:
             capture.created, capture.forked_from = True, parent
+        if request:
+            capture.project = request.project
         if parent in self._sessions:
             latest = self._sessions[parent].latest
             capture.inherited = Turn(cost=latest.cost, total_tokens=latest.total_tokens)
@@ -217,9 +226,9 @@ class Stream:
 
     def _add_totals(self, capture: Capture, change: Change) -> None:
         before, cost, tokens = capture.turn, change.cost, change.total_tokens
-        if (cost and before.cost and (cost.currency != before.cost.currency or cost.amount < before.cost.amount)) or (
-            tokens is not None and before.total_tokens and not tokens.covers(before.total_tokens)
-        ):  # A counter restarted within the turn, so what it had reached is set aside.
+        cost_fell = cost and before.cost and (cost.currency != before.cost.currency or cost.amount < before.cost.amount)
+        tokens_fell = tokens is not None and before.total_tokens and not tokens.covers(before.total_tokens)
+        if cost_fell or tokens_fell:  # A counter restarted within the turn, so what it had reached is set aside.
             model = capture.latest.model or capture.configured_model
             capture.turns.append(Turn(model=model, cost=before.cost, total_tokens=before.total_tokens, log=self._log))
         for turn in (capture.turn, capture.latest):
