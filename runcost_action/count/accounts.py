@@ -20,6 +20,7 @@ from runcost_action.count.steps import steps_of
 from runcost_action.count.sums import add_tables, as_report
 from runcost_action.count.tally import Tally, tally
 from runcost_action.load.reading import Reading
+from runcost_action.load.refusals import damage_error, no_usage_error
 from runcost_action.report import Report, Run
 from runcost_action.urls import named_pull_request
 
@@ -65,7 +66,7 @@ def account(reading: Reading, *, allow_partial: bool, estimate_missing_cost: boo
     tallies = [tally for _, group in counted.groups for tally in group]
     has_figures = len(counted.runs) > len(counted.groups) or any(tally.sums for tally in tallies)
     if not (has_figures or reading.saved_reports or (allow_empty and tallies)):
-        raise notices.no_usage_error(reading, [tally.session for tally in tallies], counted.caveats)
+        raise no_usage_error(reading, [tally.session for tally in tallies], counted.caveats)
 
     report, tallies = _report_of_logs(reading, counted, tallies)
     if reading.saved_reports:
@@ -82,14 +83,15 @@ def count_logs(
     sessions, conflicts, copy_caveats = count_once(reading.sessions)
     damage = reading.damage + conflicts
     if damage and not allow_partial:
-        raise notices.damage_error(damage)
-    damage_caveats = [notices.PARTIAL] if damage else []
+        raise damage_error(damage)
     if damaged_files := {item.file for item in damage}:
         sessions = [
             replace(session, caveats=(*session.caveats, notices.PARTIAL)) if session.file in damaged_files else session
             for session in sessions
         ]
-    caveats = [*copy_caveats, *reading.caveats, *(caveat for _, caveat in reading.unread), *damage_caveats]
+    caveats = [*copy_caveats, *reading.caveats, *(caveat for _, caveat in reading.unread)]
+    if damage:
+        caveats.append(notices.PARTIAL)
 
     why_no_cost = notices.NO_PRICE if estimate_missing_cost else notices.NO_COST
     try:
@@ -110,7 +112,7 @@ def count_logs(
         from runcost_action.count.stand_ins import stand_ins
 
         earlier = _earlier_ids(reading)
-        runs += stand_ins(reading, sessions, [run for run in runs if run.id not in earlier], damage_caveats)
+        runs += stand_ins(reading, sessions, [run for run in runs if run.id not in earlier], caveats)
     return Counted(groups, runs, caveats, ResponseCosts(tallies, prices), why_no_cost)
 
 

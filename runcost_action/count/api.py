@@ -6,7 +6,8 @@ from typing import Literal
 
 from runcost_action.count.accounts import Accounts, account
 from runcost_action.errors import SettingError
-from runcost_action.files.listing import Source, closing_archives
+from runcost_action.files.listing import Source
+from runcost_action.files.scratch import closing_archives
 from runcost_action.load.reading import Reading
 from runcost_action.load.reading import read_sources as read_sources
 from runcost_action.report import Report

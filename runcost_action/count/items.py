@@ -17,6 +17,7 @@ from runcost_action.count.saved import load_reports, runs_of
 from runcost_action.count.sums import add_tables
 from runcost_action.count.tally import Tally, tally
 from runcost_action.load.reading import Reading
+from runcost_action.load.refusals import no_usage_error
 from runcost_action.report import Cell, Notice, Run
 
 Period = TypeVar("Period", bound=Hashable)
@@ -39,7 +40,7 @@ def itemize(
     reports = load_reports(reading.saved_reports)
     saved = [*counted.runs[len(logged) :], *(run for report in reports for run in runs_of(report))]
     if not saved and not any(each.sums for each in tallies):
-        raise notices.no_usage_error(reading, [each.session for each in tallies], counted.caveats)
+        raise no_usage_error(reading, [each.session for each in tallies], counted.caveats)
 
     items = [
         Item(cells, period, run, each.session)

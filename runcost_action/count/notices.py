@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from runcost_action.agents.shared.session import Caveat, Damage, Session, gap
+from runcost_action.agents.shared.session import Caveat, gap
 from runcost_action.count.tally import Tally
-from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.load.reading import Reading
 from runcost_action.report import Notice, Table
 
@@ -60,28 +59,3 @@ def on_runs_left_out(reading: Reading) -> list[Notice]:
     kind = "earlier" if all(run.started <= chosen.started for run, chosen in left) else "other"
     runs = f"1 {kind} run in these logs was" if len(left) == 1 else f"{len(left):,} {kind} runs in these logs were"
     return [Notice("runs-left-out", f"{runs} left out.")]
-
-
-def damage_error(damage: list[Damage]) -> DamagedLogError:
-    first, files = damage[0], len({item.file for item in damage})
-    line = None if first.offset is None else first.file.line_at(first.offset)
-    where = f"{first.file.name}, line {line}" if line else first.file.name
-    return DamagedLogError(
-        f"A log is damaged. {where}: {first.problem}." + (f" In all, {files} files are damaged." if files > 1 else ""),
-        "Set `allow-partial` (`--allow-partial`) to report what is readable as a lower bound.",
-    )
-
-
-def no_usage_error(reading: Reading, sessions: list[Session], caveats: list[Caveat]) -> NoUsageError:
-    reasons = [f"{file.name}: {caveat.message}" for file, caveat in reading.unread[:3]]
-    reasons += [caveat.message for session in sessions for caveat in session.caveats]
-    reasons += [caveat.message for caveat in caveats if not reading.unread]
-    missing = next((choice.run for choice in reading.choices if not choice.run.has_logs), None)
-    if missing:
-        cause = f"Patchmill's records of {missing.id or 'this run'} come with neither its sessions nor a saved cost."
-        return NoUsageError(cause, "Upload all of `.patchmill/runs`, or pick another run with `agent-run`.")
-    return NoUsageError(
-        f"No usage was found in the input (logs: {len(reading.logs):,}, other files: {reading.passed_over:,}).",
-        " ".join(list(dict.fromkeys(reasons))[:3])
-        or "Check that the agent ran, and that the upload has its logs and sets `include-hidden-files: true`.",
-    )

@@ -1,0 +1,72 @@
+"""Overlapping parts of the sample logs, as separate jobs would upload them."""
+
+import math
+import shutil
+
+from runcost_action import summarize
+from runcost_action.count.overlap import settle, total_of
+from runcost_action.count.packing import pack, unpack
+from runcost_action.errors import InputError
+from tests.logs import FIXTURES
+
+SAMPLES = sorted(
+    path.with_name(path.name.removesuffix(".expected.json"))
+    for folder in ("agents", "pi", "acp")
+    for path in (FIXTURES / folder).glob("*.expected.json")
+)
+
+
+def files_of(sample):
+    """By path within the upload."""
+    if not sample.is_dir():
+        return {path.name: path for path in sample.parent.glob(f"{sample.name}.jsonl")}
+    return {str(path.relative_to(sample)): path for path in sorted(sample.rglob("*")) if path.is_file()}
+
+
+def write_part(files, folder, random):
+    """All the files or some of them, of which one may still be growing."""
+    names = list(files)
+    if random.random() < 0.7:
+        names = random.sample(names, random.randint(1, len(names)))
+    growing = random.choice(names) if random.random() < 0.4 else None
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(files[name], folder / name)
+        if name == growing and name.endswith(".jsonl"):
+            lines = files[name].read_bytes().splitlines(keepends=True)
+            (folder / name).write_bytes(b"".join(lines[: random.randint(0, len(lines))]))
+    return folder
+
+
+def published_parts(sample, folder, random):
+    """Two to four parts that each give a report, with that report's runs."""
+    files, parts = files_of(sample), []
+    for number in range(random.randint(2, 4)):
+        part = write_part(files, folder / f"part{number}", random)
+        try:
+            parts.append((part, summarize(part, scope="pull-request").runs))
+        except InputError:
+            continue
+    return parts
+
+
+def publish(batches):
+    """The total after each batch of runs was added to a stored list, as a description keeps it."""
+    stored = []
+    for runs in batches:
+        stored = [pack(share.run) for share in settle([*map(unpack, stored), *runs])]
+    return total_of(settle(list(map(unpack, stored))))
+
+
+def figures(totals):
+    return [totals.prompt_tokens or 0, totals.output_tokens or 0, sum(cost.amount for cost in totals.costs)]
+
+
+def standing(total, due):
+    """How a total of published runs compares with one report over all their logs."""
+    pairs = list(zip(figures(total), figures(due), strict=True))
+    if all(math.isclose(got, want, abs_tol=1e-6) for got, want in pairs):
+        return "equal" if total.complete >= due.complete else "equal, marked"
+    if any(got > want + 1e-6 for got, want in pairs):
+        return "above"
+    return "below, unmarked" if total.complete else "below, marked"
