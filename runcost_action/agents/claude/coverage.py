@@ -85,11 +85,19 @@ def _take_earlier_history(recorded: list[Process], free: _Free) -> None:
             by_session[response.session].append(response)
     for process in recorded:
         earlier = [copy for copy in process.shown if copy.origin]
-        if process.position == 0 and process.init is None and not process.is_bare:
+        if _may_lack_start(process):
             earlier += [r for r in by_session[process.session] if not process.ended or time_of(r) <= process.ended]
         earlier = list({r.key: free[r.key] for r in earlier if r.key in free}.values())
         if earlier and sum_of(process.share).covers(tokens_of(earlier + process.covered)):
             process.covered = _take(free, earlier) + process.covered
+
+
+def _may_lack_start(process: Process) -> bool:
+    """A result says how large its turns were, so output can tell that it does not show them all."""
+    if process.position > 0 or process.is_bare:
+        return False
+    shown = tokens_of(response for response in process.covered if not response.subagent)
+    return process.main_loop is None or process.main_loop.prompt > shown.prompt
 
 
 def _first_to_show(unrecorded: list[Process]) -> dict[str, Process]:
