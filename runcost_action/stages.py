@@ -9,6 +9,7 @@ KNOWN_STAGES = {
     "pi-development-environment": "Development environment",
     "pi-implementation": "Implementation",
 }
+_PHASES = ("planning", "implementation")  # As Patchmill's rewrite names them.
 
 
 def stage_label(stage: str) -> str:
@@ -22,6 +23,6 @@ def lexical(name: str) -> tuple[str, str]:
 
 
 def in_order(stages: set[str], as_run: list[str]) -> list[str]:
-    """Patchmill's stages, then those whose order the log gives, then the rest."""
-    ordered = dict.fromkeys([*KNOWN_STAGES, *as_run, *sorted(stages, key=lexical)])
+    """Patchmill's stages, then those whose order the log gives, then its rewrite's phases and the rest."""
+    ordered = dict.fromkeys([*KNOWN_STAGES, *as_run, *_PHASES, *sorted(stages, key=lexical)])
     return [stage for stage in ordered if stage in stages]

@@ -17,6 +17,7 @@ RECORD_MARKERS = (
     "stage level time, runCostReport, issueNumber, piSessionPath, prUrl status, status=no-issue, sessions runId, "
     "sequence runId kind"
 )
+AGENT = "Pi"  # The only one that Patchmill runs, as reports name it.
 MERGED = "merged"
 _OUTCOMES: dict[str | None, Outcome] = {
     "pr-created": "completed",
@@ -39,8 +40,8 @@ CONSOLE = gap("console-session", "A subagent wrote to the issue's console folder
 
 
 def why_left_out(file: LogFile, module: str | None) -> Caveat | None:
-    """For a log that lies beside Patchmill's runs and in none of them. Patchmill itself runs only Pi."""
-    if module != "pi":
+    """For a log that lies beside Patchmill's runs and in none of them."""
+    if module != AGENT.lower():
         return None
     return CONSOLE if "/console/" in f"/{file.name}" else OUTSIDE_RUN
 
