@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.api import count
 from runcost_action.errors import DamagedLogError, InputError, RunCostError
-from runcost_action.files.listing import Source, closing_archives
+from runcost_action.files.listing import Source
+from runcost_action.files.scratch import closing_archives
 from runcost_action.forge.artifacts import download_artifacts
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.pull_requests import Reference
