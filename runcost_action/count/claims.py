@@ -7,16 +7,18 @@ and again at $0.13 counts as $0.13, of which the first run has $0.08 and the sec
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from itertools import islice
 from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.count.cells import cost_in, is_spending, merged, split, tokens_in
+from runcost_action.count.forks import take_out_forked_history
 from runcost_action.count.groups import linked
 from runcost_action.count.spans import (
     FROM_THE_START,
     LISTED_HASH_LENGTH,
+    Claim,
     are_apart_in_time,
     bundled,
     joined,
@@ -28,17 +30,8 @@ from runcost_action.report import Cell, Span
 
 Relation = Literal["apart", "covered", "unsure"]
 
-# A claim is compared with at most this many counted claims of its session, which keeps the work linear.
+# A claim is compared with those that begin alike and with this many of the largest, which keeps the work linear.
 _MOST_RIVALS = 32
-
-
-class Claim(Struct, eq=False):
-    run: int  # Claims of one run share no spending. Where claims are equal, the lowest number gets the spending.
-    span: Span
-    share: list[Cell] | None = None  # None while the span is all its own.
-    covered_by: "Claim | None" = None
-    paid_by: int | None = None  # A run that got some of this claim's spending.
-    unsure: bool = False  # It may hold spending that is not counted.
 
 
 def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
@@ -46,7 +39,7 @@ def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
 
     The runs numbered below `paid_first` get their spending before any other run does.
     """
-    _take_out_forked_history(claims)
+    take_out_forked_history(claims)
     claims = _join_subagents(claims)
     claims = _join_bundled(claims)
     for indexes in linked(_keys(claim.span) for claim in claims):
@@ -63,52 +56,12 @@ def _keys(span: Span) -> Iterable[Hashable]:
     return [key for key in (span.session, span.first) if key]
 
 
-def _take_out_forked_history(claims: list[Claim]) -> None:
-    """A fork's running total starts at its parent's. If another run has the parent, the fork keeps only the rest."""
-    if not any(claim.span.carried or claim.span.spent_before not in (None, FROM_THE_START) for claim in claims):
-        return
-    ending_at: dict[tuple[int, int], Claim] = {}
-    furthest: dict[str, tuple[int, int]] = {}
-    for claim in claims:
-        end = spent_after(claim.span)
-        if end and any(end) and claim.span.session:
-            if end not in ending_at or claim.span.spent_before == FROM_THE_START:
-                ending_at[end] = Claim(claim.run, claim.span)
-            furthest[claim.span.session] = max(end, furthest.get(claim.span.session, end))
-    fork_points: dict[str, tuple[tuple[int, int], bool]] = {}  # By session. False: the fork may have begun earlier.
-    for span in (claim.span for claim in claims):
-        start = span.carried or span.spent_before
-        if start in ending_at and start and ending_at[start].span.session != span.session:
-            fork_points[span.session] = start, True
-        elif span.carried and span.forked_from in furthest:
-            end = furthest[span.forked_from]
-            fork_points.setdefault(span.session, (end, end <= span.carried))
-    for claim in claims:
-        span = claim.span
-        is_running_total = span.spent_before == FROM_THE_START and (span.carried or span.start is None)
-        if span.session not in fork_points or not is_running_total:
-            continue
-        point, is_exact = fork_points[span.session]
-        if ending_at[point].run == claim.run:
-            continue
-        history: list[Cell] = []
-        reached: tuple[int, int] | None = point
-        while reached and reached in ending_at:
-            earlier = ending_at[reached].span
-            history += earlier.cells
-            reached = earlier.spent_before if earlier.spent_before != reached else None
-        if reached != FROM_THE_START:  # Other runs may hold more of the history, so none of it can count here.
-            history, is_exact = list(span.cells), False
-        claim.span = replace(span, cells=tuple(split(span.cells, history)[1]), spent_before=point, carried=None)
-        claim.paid_by, claim.unsure = ending_at[point].run, not is_exact
-
-
 def _join_subagents(claims: list[Claim]) -> list[Claim]:
     """If one run has a session's total with its subagents in it, the other runs' subagents join their parents."""
     inclusive = {claim.span.session for claim in claims if claim.span.includes_subagents}
     kept, subagents = [], defaultdict(list)
     for claim in claims:
-        if claim.span.parent and claim.span.parent in inclusive:
+        if claim.span.parent in inclusive and claim.span.parent not in ("", claim.span.session):
             subagents[claim.run, claim.span.parent].append(claim.span)
         else:
             kept.append(claim)
@@ -118,7 +71,7 @@ def _join_subagents(claims: list[Claim]) -> list[Claim]:
         if spans := subagents.pop((claim.run, claim.span.session), None):
             claim.span = replace(joined([claim.span, *spans]), includes_subagents=True)
     for (run, parent), spans in subagents.items():
-        alone = replace(joined(spans), session=parent, parent="", spent_before=None, includes_subagents=True)
+        alone = replace(joined(spans), session=parent, spent_before=None, includes_subagents=True)
         kept.append(Claim(run, alone))
     return kept
 
@@ -150,24 +103,16 @@ def _join_bundled(claims: list[Claim]) -> list[Claim]:
 
 def _share_out_session(claims: list[Claim], paid_first: int) -> None:
     counted: dict[Claim, list[Claim]] = {}  # Each with the claims that it covers.
-    from_the_start: list[Claim] = []
     by_beginning: dict[Hashable, Claim] = {}
     for claim in sorted(claims, key=_fullness, reverse=True):
         span = claim.span
-        # Two spans that are each one later process overlap only if they begin alike.
         beginnings = [key for key in (span.first, span.spent_before) if key and key != FROM_THE_START]
-        rivals = [by_beginning[key] for key in beginnings if key in by_beginning]
-        is_broad = span.spent_before == FROM_THE_START or span.sessions is not None
-        rivals += from_the_start[:_MOST_RIVALS]
-        if is_broad:
-            rivals += [rival for rival, _ in zip(counted, range(_MOST_RIVALS), strict=False)]
+        rivals = [*(by_beginning[key] for key in beginnings if key in by_beginning), *islice(counted, _MOST_RIVALS)]
         relations = {rival: _relation(span, rival.span) for rival in rivals if rival.run != claim.run}
         overlapping = [rival for rival, relation in relations.items() if relation != "apart"]
         if not overlapping:
             counted[claim] = []
             by_beginning.update(dict.fromkeys(beginnings, claim))
-            if is_broad:
-                from_the_start.append(claim)
             continue
         claim.covered_by = next((rival for rival in overlapping if relations[rival] == "covered"), overlapping[0])
         claim.unsure |= relations[claim.covered_by] == "unsure"
@@ -207,9 +152,17 @@ def _relation_in_session(span: Span, fuller: Span) -> Relation:
         if span.spent_before >= fuller.spent_before and end <= fuller_end:
             return "covered"
         return "apart" if end <= fuller.spent_before or span.spent_before >= fuller_end else "unsure"
+    if _is_subagents_alone(fuller):
+        return "unsure"
     if span.start is not None and fuller.start is not None:
         return "covered" if span.start >= fuller.start or fuller.spent_before == FROM_THE_START else "unsure"
+    if FROM_THE_START not in (span.spent_before, fuller.spent_before) and not _is_subagents_alone(span):
+        return "apart"  # Each is the output of one process, and they begin differently.
     return "covered" if is_same_size else "unsure"
+
+
+def _is_subagents_alone(span: Span) -> bool:
+    return span.parent == span.session
 
 
 def _relation_of_bundles(span: Span, fuller: Span) -> Relation:

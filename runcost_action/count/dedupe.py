@@ -71,12 +71,27 @@ def _fullest_logs(by_agent: list[list[Session]]) -> list[Session]:
         for session in sessions:
             by_id[session.id or id(session)][agent].append(session)
     kept = []
-    for versions in by_id.values():
+    replaced: dict[tuple[int, object], Session] = {}  # By agent and id, the sessions that another log stands in for.
+    steps: dict[str | None, Session] = {}  # By id, the driver's steps that are among them.
+    for key, versions in by_id.items():
         first = next(iter(versions.values()))[0]
         fullest = max(versions.values(), key=_fullness)
-        is_named_step = first.name and not first.subagent
-        kept += _as_step(fullest, first) if is_named_step and first is not fullest[0] else fullest
-    return kept
+        if len(versions) > 1:
+            replaced.update({(agent, key): logged[0] for agent, logged in versions.items() if logged is not fullest})
+            if first.name and not first.subagent and first is not fullest[0]:
+                steps[first.id], fullest = first, _as_step(fullest, first)
+        kept += fullest
+    if not replaced:
+        return kept
+    # A replaced session's subagents go with it if it held their usage. The other log's subagents join the step.
+    gone = {id(s) for agent, logged in enumerate(by_agent) for s in logged if (agent, s.parent) in replaced}
+    return [
+        replace(session, stage=step.stage, run=step.run)
+        if session.parent and (step := steps.get(session.parent))
+        else session
+        for session in kept
+        if session.usage or id(session) not in gone
+    ]
 
 
 def _fullness(sessions: list[Session]) -> tuple[float, int]:

@@ -140,17 +140,15 @@ def _span(tally: Tally, root: str | None, *, is_in_parent: bool) -> Span:
         responses = session.usage
     first = hash_of(f"{session.agent} {responses[0].key}") if responses else ""
     name = root if is_in_parent else session.id
-    # A step without tokens, such as a killed resume, has no known place on its session's running total.
-    has_place = not is_in_parent and any(cell.prompt_tokens or cell.cost for cell in tally.cells)
     return Span(
         cells=tally.cells,
         session=hash_of(name) if name else first,
         first=first,
         start=start,
         end=end,
-        spent_before=session.spent_before if has_place else None,
+        spent_before=None if is_in_parent else session.spent_before,
         carried=session.carried if session.carried and any(session.carried) else None,
-        parent=hash_of(root) if root and not is_in_parent else "",
+        parent=hash_of(root) if root else "",
         forked_from=hash_of(session.forked_from) if session.forked_from else "",
         includes_subagents=session.includes_subagents or is_in_parent,
     )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from runcost_action.count.cells import LOWER_BOUND, cells_of, is_spending, table_in
-from runcost_action.count.claims import Claim, share_out
+from runcost_action.count.claims import share_out
 from runcost_action.count.groups import linked
-from runcost_action.count.spans import bundled
+from runcost_action.count.spans import Claim, bundled
 from runcost_action.count.sums import add_tables, add_up, with_totals
 from runcost_action.report import Cell, Origin, Run, RunHashes, Span, Table
 

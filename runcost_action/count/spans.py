@@ -4,13 +4,25 @@ from binascii import b2a_base64
 from collections.abc import Sequence
 from hashlib import blake2b
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.count.cells import merged, tokens_in
-from runcost_action.report import Span
+from runcost_action.report import Cell, Span
 
 FROM_THE_START = (0, 0)
 LISTED_HASH_LENGTH = 5  # Of each session's hash in `Span.sessions`.
+
+
+class Claim(Struct, eq=False):
+    """One run's span, while it is compared with those of other runs."""
+
+    run: int  # Claims of one run share no spending. Where claims are equal, the lowest number gets the spending.
+    span: Span
+    share: list[Cell] | None = None  # None while the span is all its own.
+    covered_by: "Claim | None" = None
+    paid_by: int | None = None  # A run that got some of this claim's spending.
+    unsure: bool = False  # It may hold spending that is not counted.
 
 
 def hash_of(text: str) -> str:

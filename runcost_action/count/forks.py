@@ -1,0 +1,80 @@
+"""A fork's running total starts at its parent's. When another run has the parent, the fork keeps only the rest.
+
+A session spends $0.13, and its fork prints $0.18 under a new id. Published separately, they count $0.13 and $0.05.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from runcost_action.count.cells import split
+from runcost_action.count.spans import FROM_THE_START, Claim, spent_after
+from runcost_action.report import Cell, Span
+
+Point = tuple[int, int]  # The prompt and output tokens on a running total.
+
+
+class _Fork(NamedTuple):
+    point: Point  # Where it left its parent. Some claim ends there.
+    is_exact: bool  # False if the parent went on afterwards, and no claim ends where the fork began.
+
+
+def take_out_forked_history(claims: list[Claim]) -> None:
+    if not any(claim.span.carried or claim.span.spent_before not in (None, FROM_THE_START) for claim in claims):
+        return
+    ending_at: dict[Point, Claim] = {}
+    for claim in claims:
+        end = spent_after(claim.span)
+        if end and any(end) and claim.span.session and (end not in ending_at or _is_longer(claim, ending_at[end])):
+            ending_at[end] = Claim(claim.run, claim.span)
+    forks = _forks([claim.span for claim in claims], ending_at)
+    for claim in claims:
+        span = claim.span
+        fork, start, end = forks.get(span.session), span.spent_before, spent_after(span)
+        may_carry = span.carried or span.start is None
+        if not (fork and start and end and may_carry and start < fork.point):
+            continue
+        history, before = _history(fork.point, ending_at), _history(start, ending_at)
+        if history is None or before is None:  # It is not known how much to take out, so none of the span counts.
+            cells, claim.unsure = [], True
+        else:
+            cells, claim.unsure = split(span.cells, split(history, before)[1])[1], not fork.is_exact
+        claim.span = replace(span, cells=tuple(cells), spent_before=fork.point, carried=None)
+        claim.paid_by = ending_at[fork.point].run
+
+
+def _is_longer(claim: Claim, other: Claim) -> bool:
+    return (claim.span.spent_before or FROM_THE_START) < (other.span.spent_before or FROM_THE_START)
+
+
+def _forks(spans: list[Span], ending_at: dict[Point, Claim]) -> dict[str, _Fork]:
+    """By session, where it leaves another. A fork's output does not name its parent, but its own part starts there."""
+    furthest = {claim.span.session: end for end, claim in sorted(ending_at.items(), key=lambda item: item[0])}
+    forks: dict[str, _Fork] = {}
+    for span in spans:
+        if span.spent_before is None:
+            continue
+        carried = span.carried or (0, 0)
+        own_start = span.spent_before[0] + carried[0], span.spent_before[1] + carried[1]
+        if own_start in ending_at and ending_at[own_start].span.session != span.session:
+            fork = _Fork(own_start, is_exact=True)
+        elif span.carried and span.forked_from in furthest:
+            fork = _Fork(furthest[span.forked_from], is_exact=furthest[span.forked_from] <= own_start)
+        else:
+            continue
+        known = forks.get(span.session, fork)
+        forks[span.session] = max(fork, known, key=lambda each: (each.is_exact, each.point))
+    return forks
+
+
+def _history(point: Point, ending_at: dict[Point, Claim]) -> Sequence[Cell] | None:
+    """All the spending up to a point, if the claims show it."""
+    cells: list[Cell] = []
+    while point != FROM_THE_START:
+        span = ending_at[point].span if point in ending_at else None
+        if span is None or span.spent_before is None or span.spent_before == point:
+            return None
+        cells += span.cells
+        point = span.spent_before
+    return cells
