@@ -1,12 +1,13 @@
 import json
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
-from runcost_action import summarize
+import runcost_action
 from runcost_action.agents.claude import agent as claude
 from runcost_action.agents.shared.session import Pricing, epoch_ms
-from runcost_action.errors import DamagedLogError
+from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.files.lines import objects_in
 from runcost_action.report import Context
 from tests.agents.claude_logs import (
@@ -35,6 +36,8 @@ from tests.agents.samples import (
     usage_of,
 )
 from tests.logs import FIXTURES, at, cases, codes, write_log
+
+summarize = partial(runcost_action.summarize, estimate_missing_cost=False)
 
 CASES = [case for case in cases("agents") if case.startswith("claude-")]
 STAGES = ("plan", "build", "review")
@@ -361,7 +364,7 @@ def test_a_bad_cost_is_damage(tmp_path, bad):
 def test_a_truncated_document_is_named(tmp_path, sample):
     text = next(SAMPLES.glob(sample)).read_bytes()
     write_log(tmp_path / "cut.json", text[: len(text) // 2])
-    with pytest.raises(DamagedLogError, match=r"cut\.json.*Claude Code"):
+    with pytest.raises(NoUsageError, match=r"cut\.json.*Claude Code"):
         summarize(tmp_path)
 
 

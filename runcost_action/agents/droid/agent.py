@@ -1,0 +1,113 @@
+"""Droid: the output of `droid exec`, and each session's `<id>.jsonl` and `<id>.settings.json`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from runcost_action.agents.droid.narrator import OutputNarrator, SessionNarrator
+from runcost_action.agents.droid.records import Event, Line, Settings, scan_output, scan_session, scan_settings
+from runcost_action.agents.shared.claims import size_of
+from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.reconcile import reconcile
+from runcost_action.agents.shared.session import Damage, Session, gap
+from runcost_action.agents.shared.trace import Rules, Trace, Turn
+from runcost_action.agents.shared.work import grouped
+from runcost_action.files.lines import Probe
+from runcost_action.files.records import Medium
+
+_NO_USAGE = gap(
+    "droid-no-usage", "Droid's log has no usage. Upload `~/.factory/sessions` with its `.settings.json` files."
+)
+RULES = Rules(name="Droid", no_usage=_NO_USAGE, not_recorded=_NO_USAGE)
+RESUMED = gap(
+    "droid-resumed",
+    "Several Droid outputs are of one session, and each was taken to include those before it. "
+    "Upload `~/.factory/sessions` as well.",
+)
+
+
+def _is_output(record: Probe) -> bool:
+    return "session_id" in record
+
+
+def _is_settings(record: Probe) -> bool:
+    return "type" not in record and "inputTokens" in record.inner("tokenUsage")
+
+
+def _is_session(record: Probe) -> bool:
+    return record.get("type") in ("session_start", "message", "agent_turn_outcome")
+
+
+class _Found(NamedTuple):
+    log: Log[Trace]
+    trace: Trace
+
+
+def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
+    by_session = grouped((_Found(log, trace) for log in logs for trace in log.facts), lambda each: each.trace.session)
+    joined = [replace(log, facts=[trace]) for found in by_session.values() for log, trace in _join(found)]
+    return reconcile(RULES, joined)
+
+
+def _join(found: list[_Found]) -> list[_Found]:
+    """A session's messages and its total lie in two files, which become one history."""
+    outputs = [each for each in found if each.trace.is_output]
+    messages = [each for each in found if each.trace.turns and not each.trace.is_output]
+    settings = [each for each in found if not each.trace.turns]
+    if not settings and len({size_of(output.trace) for output in outputs if output.trace.total}) > 1:
+        outputs = [_Found(log, replace(trace, caveats=(RESUMED,))) for log, trace in outputs]
+    # The best copy of each comes last. A subagent's own settings beat its parent's figure, which adds its subagents.
+    settings.sort(key=lambda each: (each.trace.parent is None, size_of(each.trace)))
+    messages.sort(key=lambda each: each.trace.turns[0].ended or 0)
+    if not settings:
+        return messages[-1:] + outputs
+    log, history = (messages or settings)[-1]
+    history = replace(
+        history,
+        turns=history.turns or [Turn()],
+        total=settings[-1].trace.total,
+        model=settings[-1].trace.model,
+        parent=history.parent or settings[0].trace.parent,
+    )
+    return [_Found(log, history), *(_Found(log, _beside(history, output)) for log, output in outputs)]
+
+
+def _beside(history: Trace, output: Trace) -> Trace:
+    """Whether an output's total includes subagents is not known. The stored one does not, so it is the limit."""
+    if history.turns[0].subagents and size_of(output) > size_of(history):
+        output = replace(output, total=history.total)
+    return replace(output, model=history.model or output.model)
+
+
+AGENT = Agent(
+    formats=(
+        Format(
+            name="Droid's output",
+            recognises=_is_output,
+            record=Event,
+            medium=Medium.STDOUT,
+            may_hold_usage=lambda record: "usage" in record,
+            scan=scan_output,
+            narrator=OutputNarrator,
+            signature=rb'"factory_credits":|"tools":\s*\["Read",\s*"LS",\s*"Execute"',
+        ),
+        Format(
+            name="a Droid session's settings",
+            recognises=_is_settings,
+            record=Settings,
+            scan=scan_settings,
+            signature=rb'"assistantActiveTimeMs":',
+        ),
+        Format(
+            name="a Droid session",
+            recognises=_is_session,
+            record=Line,
+            may_hold_usage=lambda _: False,
+            scan=scan_session,
+            narrator=SessionNarrator,
+        ),
+    ),
+    fact=Trace,
+    assemble=assemble,
+)

@@ -1,0 +1,163 @@
+"""Qwen Code's chat files. A chat has an event for every call to a model, its subagents' and compactions too."""
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from runcost_action.agents.qwen.output import counts_of
+from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
+from runcost_action.agents.shared.session import UsageKind, epoch_ms, gap
+from runcost_action.agents.shared.trace import Subagent, Trace, Turn
+from runcost_action.files.records import Records
+
+CHAT_MISSING = gap(
+    "qwen-chat-missing", "A Qwen Code subagent's log came without its session's chat. Upload all of `~/.qwen/projects`."
+)
+_MAIN_LOOP = "########"  # In the prompt id of a call that answers the user.
+
+
+class _Telemetry(Struct, gc=False):
+    name: str = field(default="", name="event.name")
+    model: str | None = None
+    prompt_id: str = ""
+    subagent_id: str | None = None
+    input_token_count: Count | None = None
+    output_token_count: Count | None = None
+    cached_content_token_count: Count | None = None
+    thoughts_token_count: Count | None = None
+
+
+class _Payload(Struct, rename="camel", gc=False):
+    ui_event: _Telemetry | None = None
+
+
+class _Call(Struct, gc=False):
+    id: str = ""
+
+
+class _Part(Struct, rename="camel", gc=False):
+    function_call: _Call | None = None
+
+
+class _Message(Struct, gc=False):
+    parts: list[_Part] = []
+
+
+class _UsageMetadata(Struct, rename="camel", gc=False):
+    prompt_token_count: Count = 0
+    candidates_token_count: Count = 0
+    cached_content_token_count: Count | None = None
+
+
+class Line(Struct, rename="camel", gc=False):
+    uuid: str
+    session_id: str
+    type: str = ""
+    subtype: str | None = None
+    timestamp: str | None = None
+    cwd: str | None = None
+    agent_id: str | None = None
+    forked_from: dict[str, str] | None = None
+    message: _Message | None = None
+    system_payload: _Payload | None = None
+    usage_metadata: _UsageMetadata | None = None
+    context_window_size: Count | None = None
+
+
+def scan_chat(records: Records[Line]) -> list[Trace]:
+    chats: dict[str, _Chat] = {}
+    for line in records:
+        if line.session_id not in chats:
+            chats[line.session_id] = _Chat(records, line)
+        chats[line.session_id].add(line)
+    return [trace for chat in chats.values() for trace in (chat.main, *chat.subagents.values()) if trace.turns]
+
+
+class _Chat:
+    def __init__(self, records: Records[Line], first: Line) -> None:
+        self.main = Trace(first.session_id, started=epoch_ms(first.timestamp), project=first.cwd)
+        self.subagents: dict[str, Trace] = {}
+        self._records = records
+        self._reached = Counts()
+        self._calls: list[str] = []  # Those of the last response.
+
+    def add(self, line: Line) -> None:
+        event = line.system_payload and line.system_payload.ui_event
+        if line.agent_id:
+            self._add_from_subagent_log(line, line.agent_id)
+        elif line.type == "user":
+            self._start_turn(line, line.uuid).outcome = "unfinished"
+        elif line.type == "assistant":
+            self._add_answer(line)
+        elif line.subtype == "chat_compression" and (at := epoch_ms(line.timestamp)):
+            self._turn(line).compactions.append(at)
+        elif event and event.name == "qwen-code.api_response":
+            self._add_response(line, event)
+        elif event and event.name == "qwen-code.api_error" and _MAIN_LOOP in event.prompt_id:
+            self._turn(line).outcome = "failed"
+
+    def _start_turn(self, line: Line, turn_id: str) -> Turn:
+        turn = Turn(turn_id, started=epoch_ms(line.timestamp), tool_calls=0, inherited=line.forked_from is not None)
+        if self.main.turns and self.main.turns[-1].inherited and not turn.inherited:
+            self.main.started = turn.started  # A fork begins after the history that it copied.
+        self.main.turns.append(turn)
+        return turn
+
+    def _turn(self, line: Line) -> Turn:
+        return self.main.turns[-1] if self.main.turns else self._start_turn(line, "")
+
+    def _add_answer(self, line: Line) -> None:
+        turn, parts = self._turn(line), line.message.parts if line.message else []
+        self._calls = [part.function_call.id for part in parts if part.function_call]
+        self.main.window = line.context_window_size or self.main.window
+        turn.tool_calls = (turn.tool_calls or 0) + len(self._calls)
+        turn.outcome = "unfinished" if self._calls else "completed"
+        if turn.usage and turn.usage[-1].kind == "response":  # The page ties a response to the text before its offset.
+            turn.usage[-1] = replace(turn.usage[-1], offset=self._records.offset)
+
+    def _add_response(self, line: Line, event: _Telemetry) -> None:
+        if event.input_token_count is None or event.output_token_count is None:
+            self._records.damaged("a token count is missing or null")
+            return
+        counts = counts_of(
+            prompt=event.input_token_count,
+            cached=event.cached_content_token_count,
+            output=event.output_token_count,
+            thoughts=event.thoughts_token_count,
+        )
+        key, turn = line.uuid, self._turn(line)
+        kind: UsageKind = "response" if event.subagent_id or _MAIN_LOOP in event.prompt_id else "side"
+        if turn.inherited and not line.forked_from:  # A fork compacts before its first prompt.
+            turn = self._start_turn(line, line.uuid)
+        self._reached = turn.reached = self._reached + counts
+        if subagent := event.subagent_id:
+            if subagent not in self.subagents:
+                call = next((call for call in self._calls if subagent.endswith(call)), None)
+                turn.subagents.append(Subagent(subagent, call))
+            key, turn = _subagent_key(subagent, counts), self._subagent_turn(line, subagent, self.main.started)
+        at = epoch_ms(line.timestamp)
+        turn.usage.append(
+            counts.usage(key, event.model, offset=self._records.offset, at=at, pricing=ONE_RESPONSE, kind=kind)
+        )
+
+    def _add_from_subagent_log(self, line: Line, subagent: str) -> None:
+        """It repeats the chat's events without their model, so it adds something only if the chat is missing."""
+        if usage := line.usage_metadata:
+            counts = counts_of(usage.prompt_token_count, usage.cached_content_token_count, usage.candidates_token_count)
+            at, is_new = epoch_ms(line.timestamp), subagent not in self.subagents
+            turn = self._subagent_turn(line, subagent, at)
+            turn.usage.append(counts.usage(_subagent_key(subagent, counts), None, offset=self._records.offset, at=at))
+            if is_new:
+                self.subagents[subagent].caveats = (CHAT_MISSING,)
+
+    def _subagent_turn(self, line: Line, subagent: str, started: int | None) -> Turn:
+        if subagent not in self.subagents:
+            self.subagents[subagent] = Trace(subagent, started=started, parent=line.session_id, project=line.cwd)
+        turns, is_copy = self.subagents[subagent].turns, line.forked_from is not None
+        if not turns or turns[-1].inherited != is_copy:
+            turns.append(Turn(subagent, inherited=is_copy))
+        return turns[-1]
+
+
+def _subagent_key(subagent: str, counts: Counts) -> str:
+    """The chat and the subagent's own log share no id for a response, but its prompt grows with each."""
+    return f"{subagent} {counts.mark}"

@@ -1,0 +1,141 @@
+"""Qwen Code's chats as a transcript for each prompt and subagent, and its output as one for each process."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from runcost_action.agents.shared.session import epoch_ms
+from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of, tool_label
+
+
+class _Block(Struct):
+    type: str = ""
+    text: str = ""
+    thinking: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+    content: Any = None
+    is_error: bool = False
+
+
+class _Blocks(Struct):
+    content: list[_Block] = []
+
+
+class _Event(Struct):
+    type: str = ""
+    subtype: str | None = None
+    parent_tool_use_id: str | None = None
+    message: _Blocks | None = None
+    error: dict[str, Any] | None = None
+
+
+class OutputNarrator:
+    record = _Event
+
+    def __init__(self, transcripts: Transcripts) -> None:
+        self._transcripts, self._inits = transcripts, 0
+
+    def add(self, event: _Event) -> None:
+        self._inits += event.subtype == "init"
+        transcript = self._transcripts[str(self._inits)]
+        if event.error:
+            transcript.say("error", text_of(event.error.get("message")))
+        for block in event.message.content if event.message and not event.parent_tool_use_id else ():
+            if block.type == "tool_use":
+                transcript.tool(block.id, label=tool_label(block.name, block.input), kind=block.name, input=block.input)
+            elif block.type == "tool_result":
+                output = text_of(block.content)
+                transcript.tool(block.tool_use_id, state="failed" if block.is_error else "complete", output=output)
+            elif block.type == "thinking":
+                transcript.say("reasoning", block.thinking)
+            else:
+                transcript.say("prompt" if event.type == "user" else "text", block.text)
+
+
+class _Function(Struct):
+    id: str = ""
+    name: str = ""
+    args: Any = None
+    response: dict[str, Any] = {}
+
+
+class _Part(Struct, rename="camel"):
+    text: str = ""
+    thought: bool = False
+    function_call: _Function | None = None
+    function_response: _Function | None = None
+
+
+class _Parts(Struct):
+    parts: list[_Part] = []
+
+
+class _Telemetry(Struct):
+    name: str = field(default="", name="event.name")
+    prompt_id: str = ""
+    response_text: str = ""
+    error_message: str = ""
+    call_id: str = ""
+    function_name: str = ""
+    function_args: Any = None
+    success: bool = True
+
+
+class _Payload(Struct, rename="camel"):
+    ui_event: _Telemetry | None = None
+
+
+class _Line(Struct, rename="camel"):
+    uuid: str = ""
+    type: str = ""
+    subtype: str | None = None
+    timestamp: str | None = None
+    agent_id: str | None = None
+    message: _Parts | None = None
+    system_payload: _Payload | None = None
+
+
+class ChatNarrator:
+    record = _Line
+
+    def __init__(self, transcripts: Transcripts) -> None:
+        self._transcripts, self._turn = transcripts, ""
+
+    def add(self, line: _Line) -> None:
+        self._transcripts.at = epoch_ms(line.timestamp)
+        if line.type == "user" and not line.agent_id:
+            self._turn = line.uuid
+        transcript = self._transcripts[line.agent_id or self._turn]
+        if line.subtype == "chat_compression":
+            transcript.say("compaction", "")
+        elif line.system_payload and line.system_payload.ui_event:
+            self._add_event(transcript, line.system_payload.ui_event)
+        for part in line.message.parts if line.message else ():
+            if call := part.function_call:
+                transcript.tool(call.id, label=tool_label(call.name, call.args), kind=call.name, input=call.args)
+            elif result := part.function_response:
+                error, output = result.response.get("error"), result.response.get("output")
+                transcript.tool(result.id, state="failed" if error else "complete", output=text_of(error or output))
+            elif line.type == "user":
+                transcript.say("prompt", part.text)
+            else:
+                transcript.say("reasoning" if part.thought else "text", part.text)
+
+    def _add_event(self, transcript: Transcript, event: _Telemetry) -> None:
+        """A chat has a subagent's work only as events, with prompt ids like `<session>#<subagent>#<round>`."""
+        subagent = event.prompt_id.partition("#")[2].partition("#")[0]
+        if not subagent:
+            transcript.say("error", event.error_message)
+        elif event.name == "qwen-code.tool_call":
+            self._transcripts[subagent].tool(
+                event.call_id,
+                label=tool_label(event.function_name, event.function_args),
+                kind=event.function_name,
+                input=event.function_args,
+                state="complete" if event.success else "failed",
+            )
+        else:
+            self._transcripts[subagent].say("text", event.response_text)

@@ -1,0 +1,113 @@
+"""Qwen Code's `json` and `stream-json` output. It imitates Claude Code's, but its input counts include cache reads."""
+
+from msgspec import Struct
+
+from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
+from runcost_action.agents.shared.trace import ANY_MODEL, Subagent, Total, Trace, Turn
+from runcost_action.files.records import Records
+
+
+class _Usage(Struct, gc=False):
+    input_tokens: Count
+    output_tokens: Count
+    cache_read_input_tokens: Count | None = None
+
+
+class _Block(Struct, gc=False):
+    type: str = ""
+
+
+class _Message(Struct, gc=False):
+    model: str | None = None
+    content: list[_Block] | str = ""
+    usage: _Usage | None = None
+
+
+class _ModelTokens(Struct, gc=False):
+    prompt: Count
+    candidates: Count
+    cached: Count = 0
+    thoughts: Count | None = None
+
+
+class _ModelStats(Struct, rename="camel", gc=False):
+    tokens: _ModelTokens
+    by_source: "dict[str, _ModelStats]" = {}  # "main", or a type of subagent.
+
+
+class _Stats(Struct, gc=False):
+    models: dict[str, _ModelStats] = {}
+
+
+class Event(Struct, gc=False):
+    type: str = ""
+    subtype: str | None = None
+    uuid: str = ""
+    session_id: str | None = None
+    parent_tool_use_id: str | None = None
+    cwd: str | None = None
+    model: str | None = None
+    message: _Message | None = None
+    usage: _Usage | None = None
+    stats: _Stats | None = None
+    is_error: bool = False
+
+
+def counts_of(prompt: int, cached: int | None, output: int, thoughts: int | None = None) -> Counts:
+    """Qwen Code's prompt includes cache reads, and its output includes thoughts."""
+    cache_read = min(cached or 0, prompt)
+    return Counts(input=prompt - cache_read, cache_read=cache_read, output=output, reasoning=thoughts)
+
+
+def scan_output(records: Records[Event]) -> list[Trace]:
+    """Each `init` starts a process. Its results are running totals, so the last one counts."""
+    traces: list[Trace] = []
+    inits = 0
+    for event in records:
+        inits += event.subtype == "init"
+        if not traces or event.subtype == "init" or event.session_id not in (None, traces[-1].session):
+            turn = Turn(outcome="unfinished", tool_calls=0)
+            traces.append(
+                Trace(
+                    event.session_id,
+                    [turn],
+                    is_output=True,
+                    model=event.model,
+                    project=event.cwd,
+                    transcript=str(inits),
+                )
+            )
+        trace, turn, message = traces[-1], traces[-1].turns[0], event.message
+        if event.parent_tool_use_id:
+            if (subagent := Subagent(call=event.parent_tool_use_id)) not in turn.subagents:
+                turn.subagents.append(subagent)
+            if message and message.model:  # Subagents' lines have no usage, so the rest of the total is theirs.
+                trace.model = message.model
+        elif event.type == "assistant" and message:
+            if isinstance(message.content, list):
+                turn.tool_calls = (turn.tool_calls or 0) + sum(block.type == "tool_use" for block in message.content)
+            # Each content block is a line of its own, and only a response's last line has usage.
+            if message.usage and (counts := _counts(message.usage)):
+                turn.usage.append(counts.usage(event.uuid, message.model, offset=records.offset, pricing=ONE_RESPONSE))
+                turn.outcome = "unfinished"
+        elif event.type == "result":
+            turn.outcome = "failed" if event.is_error else "completed"
+            trace.total, trace.identity = _total(event) or trace.total, event.uuid
+    return traces
+
+
+def _counts(usage: _Usage) -> Counts:
+    return counts_of(usage.input_tokens, usage.cache_read_input_tokens, usage.output_tokens)
+
+
+def _total(result: Event) -> Total | None:
+    """Only `json` output splits the total by model, and between the session and its subagents."""
+    by_model, own_tokens = {}, None
+    for model, stats in result.stats.models.items() if result.stats else ():
+        tokens = stats.tokens
+        by_model[model] = counts_of(tokens.prompt, tokens.cached, tokens.candidates, tokens.thoughts)
+        if main := stats.by_source.get("main"):
+            own_tokens = (own_tokens or 0) + main.tokens.prompt + main.tokens.candidates
+    if not by_model and result.usage:
+        by_model[ANY_MODEL] = _counts(result.usage)
+    return Total(by_model, is_running=True, own_tokens=own_tokens) if any(by_model.values()) else None
