@@ -1,22 +1,23 @@
-"""Codex's rollouts and `exec --json` output, boiled down to turns and runs."""
+"""Codex's rollouts and `exec --json` output, as traces."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
-from runcost_action.agents.shared.session import Usage, epoch_ms
+from runcost_action.agents.shared.session import Pricing, Usage, epoch_ms
+from runcost_action.agents.shared.trace import ANY_MODEL, Subagent, Total, Trace, Turn
 from runcost_action.files.records import Records
-from runcost_action.report import Outcome
 
 EXEC_TOOLS = ("command_execution", "collab_tool_call", "file_change", "mcp_tool_call", "web_search")
 _ROLLOUT_TOOLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "web_search_call"))
 _ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[^/]*\Z)")
+_TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
+_TOO_MANY_CACHED = "more tokens are cached than were input"
 
 
-class Tokens(Struct, gc=False):
+class _Tokens(Struct, frozen=True, gc=False):
     """Input contains both cache counts, and output contains reasoning."""
 
     input_tokens: Count
@@ -28,26 +29,12 @@ class Tokens(Struct, gc=False):
     def counts(self) -> Counts:
         read, written = self.cached_input_tokens, self.cache_write_input_tokens
         fresh = self.input_tokens - read - written
-        return Counts(fresh, read, written, self.output_tokens, None, self.reasoning_output_tokens)
-
-
-class _Spent(Tokens, gc=False):
-    """Tokens that count, as opposed to a running total that only places them."""
-
-    def __post_init__(self) -> None:
-        if self.cached_input_tokens + self.cache_write_input_tokens > self.input_tokens:
-            raise ValueError("More tokens are cached than were input")
-
-    def usage(self, key: str, model: str | None, offset: int, timestamp: str | None) -> Usage:
-        read, written = self.cached_input_tokens, self.cache_write_input_tokens
-        fresh, output, reasoning = self.input_tokens - read - written, self.output_tokens, self.reasoning_output_tokens
-        at = epoch_ms(timestamp)
-        return Usage(key, model, fresh, read, written, output, None, offset, at, None, reasoning, ONE_RESPONSE)
+        return Counts(fresh, read, written, self.output_tokens, reasoning=self.reasoning_output_tokens)
 
 
 class _Info(Struct, gc=False):
-    total_token_usage: Tokens
-    last_token_usage: _Spent
+    total_token_usage: _Tokens
+    last_token_usage: _Tokens
     model_context_window: Count | None = None
 
 
@@ -63,20 +50,31 @@ class _Item(Struct, gc=False):
 
 
 class _Payload(Struct, gc=False):
+    """The fields that are read of any kind of line."""
+
     type: str | None = None
-    id: Any = None
+    info: _Info | None = None
+    role: str | None = None
     name: str | None = None
+    call_id: str | None = None
+    item: _Item | None = None
     model: str | None = None
     turn_id: str | None = None
     response_id: str | None = None
-    usage: _Spent | None = None
-    thread_token_usage: Tokens | None = None
-    info: _Info | None = None
+    usage: _Tokens | None = None
+    thread_token_usage: _Tokens | None = None
     model_context_window: Count | None = None
     thread_settings: _Settings | None = None
-    item: _Item | None = None
     agent_thread_id: str | None = None
     error: Struct | str | None = None
+    # These describe the thread, in a `session_meta` line.
+    id: Any = None
+    timestamp: Any = None
+    cwd: Any = None
+    source: Any = None
+    session_id: Any = None
+    parent_thread_id: str | None = None
+    forked_from_id: str | None = None
 
 
 class RolloutLine(Struct, gc=False):
@@ -89,151 +87,198 @@ class ExecEvent(Struct, gc=False):
     type: str
     thread_id: str | None = None
     item: _Item | None = None
-    usage: _Spent | None = None
-
-
-class Header(Struct, tag=True, array_like=True, gc=False):
-    thread: str
-    started: int | None = None
-    parent: str | None = None  # The thread whose subagent this is.
-    forked_from: str | None = None
-    ancestor: str | None = None  # The nearest thread whose history this one may replay.
-
-
-class Turn(Struct, tag=True, array_like=True, gc=False):
-    """One prompt's work. A scan yields it in parts, each with one model and tier; only the first part has the id."""
-
-    id: str | None = None
-    started: int | None = None
-    ended: int | None = None
-    model: str | None = None  # None: as before.
-    tier: str | None = None  # None: as before. Empty: the standard one.
-    usage: list[Usage] = []
-    events: list[Usage] = []  # From `token_count`, keyed by the running total. Old versions have nothing else.
-    total: Counts | None = None  # The thread's running total at the end.
-    window: int | None = None
-    outcome: Outcome | None = None
-    tool_calls: int = 0
-    delegates: bool = False
-    children: list[str] = []
-
-
-class ExecRun(Struct, tag=True, array_like=True, gc=False):
-    """One `codex exec`. A part without a thread continues the one before it."""
-
-    thread: str | None = None
-    offset: int = 0
-    total: Counts | None = None  # The thread's running total, earlier runs included.
-    outcome: Outcome | None = None
-    tool_calls: int = 0
-    delegates: bool = False
-    children: list[str] = []
+    usage: _Tokens | None = None
 
 
 def turn_name(turn_id: str | None, timestamp: str | None) -> str:
     return turn_id or f"at {timestamp}"
 
 
-def scan_rollout(records: Records[RolloutLine]) -> list[Header | Turn]:
-    reader = _RolloutReader(records)
-    timestamp = described = None
+def scan_rollout(records: Records[RolloutLine]) -> list[Trace]:
+    threads = [thread := _Thread(records, None)]
     for line in records:
         kind, payload = line.type, line.payload
         if kind == "response_item":
+            thread.last_item = payload
             if payload.type in _ROLLOUT_TOOLS:
-                reader.turn.tool_calls += 1
-                reader.turn.delegates |= payload.name == "spawn_agent"
+                thread.tool_calls += 1
+                if payload.name == "spawn_agent":
+                    thread.turn.subagents.append(Subagent(call=payload.call_id))
         elif kind == "event_msg":
-            if item := payload.item:
-                if item.agent_thread_id or item.tool or item.type == "EnteredReviewMode":
-                    reader.add_delegation(item)
-            elif payload.info:
-                reader.add_token_count(payload.info, line.timestamp)
+            if payload.info:
+                thread.add_token_count(payload.info, line.timestamp)
             elif payload.thread_settings:
-                reader.change_settings(None, payload.thread_settings.service_tier or "")
+                thread.pricing = Pricing(service_tier=payload.thread_settings.service_tier or None)
                 continue  # A resume writes this before its turn starts, so its time is not the last turn's.
             else:
-                reader.add_event(payload, line.timestamp, timestamp)
+                thread.add_event(payload, line.timestamp)
         elif kind == "token_usage_record":
-            reader.add_response(payload, line.timestamp)
+            thread.add_usage_record(payload, line.timestamp)
         elif kind == "turn_context":
-            reader.change_settings(payload.model, None)
+            thread.model = payload.model or thread.model
+        elif kind == "compacted":
+            thread.turn.compactions.append(epoch_ms(line.timestamp) or 0)
         else:
-            if kind == "session_meta" and isinstance(payload.id, str):
-                described = payload.id
+            if kind == "session_meta" and isinstance(payload.id, str) and not thread.take_header(line):
+                threads.append(thread := _Thread(records, line))
             continue
-        timestamp = line.timestamp
-    reader.start(Turn(), timestamp)
-    return [_header(records, described), *reader.turns] if reader.is_first else [*reader.turns]
+        thread.last_timestamp = line.timestamp
+    return [thread.finish() for thread in threads]
 
 
-class _RolloutReader:
-    def __init__(self, records: Records[RolloutLine]) -> None:
-        self.turns: list[Turn] = []
+class _Thread:
+    """Builds the trace of one thread. `header` is None for lines that come before any `session_meta`."""
+
+    def __init__(self, records: Records[RolloutLine], header: RolloutLine | None) -> None:
         self.turn = Turn()
-        self.is_first = records.offset == 0
-        self._records = records
-        self._total: Tokens | None = None
+        self.model: str | None = None
+        self.pricing = ONE_RESPONSE
+        self.tool_calls = 0
+        self.last_item: _Payload | None = None
+        self.last_timestamp: str | None = None
+        self._records, self._header = records, header
+        self._marks_turns = self._has_usage_records = False
+        self._total: _Tokens | None = None
+        self._totals_seen: set[tuple[int, int]] = set()
+        self._highest: _Tokens | None = None
+        self._turn_id = ""
 
-    def start(self, turn: Turn, last_timestamp: str | None = None) -> None:
-        self.turn.ended = epoch_ms(last_timestamp) if last_timestamp else None
-        self.turn.total = self._total.counts() if self._total else None
-        self.turns.append(self.turn)
-        self.turn, self._total = turn, None
+        meta = header.payload if header else _Payload()
+        in_name = _ID_IN_NAME.search(records.file.name)
+        self._id: str = meta.id or (in_name[0] if in_name else records.file.name)
+        parent = meta.parent_thread_id or _text(meta.source, "subagent", "thread_spawn", "parent_thread_id")
+        started = epoch_ms(meta.timestamp or (header.timestamp if header else None))
+        self._trace = Trace(self._id, started=started, parent=parent, project=_text(meta.cwd))
+        self._trace.forked_from = meta.forked_from_id
+        # The oldest thread whose history this one may replay. Keys start with it, so that replays have equal keys.
+        links = [link for link in (_text(meta.session_id), meta.forked_from_id, parent) if link and link != self._id]
+        self._family = {self._id, *links}
+        self._root = links[0] if links else self._id
 
-    def change_settings(self, model: str | None, tier: str | None) -> None:
-        turn = self.turn
-        if model in (None, turn.model) and tier in (None, turn.tier):
-            return
-        if turn.usage or turn.events:
-            self.start(turn := Turn(model=turn.model, tier=turn.tier))
-        turn.model, turn.tier = model or turn.model, turn.tier if tier is None else tier
+    def take_header(self, line: RolloutLine) -> bool:
+        """Whether a `session_meta` line is part of this thread, and not the start of another in the same file.
 
-    def add_response(self, payload: _Payload, timestamp: str | None) -> None:
-        if payload.usage is None or not payload.response_id:
+        A fork repeats its ancestors' headers straight after its own. A resume may write a header again, later.
+        """
+        if self._header is None:
+            return False
+        if self.last_timestamp is None and line.payload.id != self._id:
+            self._root = line.payload.id
+            self._family.add(line.payload.id)
+            return True
+        return line.payload.id in self._family and (line.timestamp or "") > (self._header.timestamp or "")
+
+    def add_event(self, event: _Payload, timestamp: str | None) -> None:
+        kind, item = event.type, event.item
+        if item:
+            if item.agent_thread_id:
+                self.turn.subagents.append(Subagent(item.agent_thread_id))
+            elif item.tool == "spawn_agent":
+                self.turn.subagents += map(Subagent, item.receiver_thread_ids)
+            elif item.type == "EnteredReviewMode":
+                self.turn.subagents.append(Subagent())
+        elif kind == "task_started":
+            self._start_turn(turn_name(event.turn_id, timestamp), timestamp)
+            self._turn_id = event.turn_id or ""
+            self._trace.window = event.model_context_window or self._trace.window
+        elif kind == "user_message" and not self.turn.id:  # Early versions mark a turn only by its prompt.
+            self._start_turn("", timestamp)
+        elif kind == "task_complete":
+            self.turn.outcome = "completed" if event.error is None else "failed"
+        elif kind == "turn_aborted":
+            self.turn.outcome = "cancelled"
+            self.turn.pending.append(f"{self._id} aborted at {timestamp}")
+        elif event.agent_thread_id:
+            self.turn.subagents.append(Subagent(event.agent_thread_id))
+
+    def add_usage_record(self, record: _Payload, timestamp: str | None) -> None:
+        if record.usage is None or not record.response_id:
             self._records.damaged("a usage record has no counts or no response id")
-        if payload.usage is not None:
-            key = payload.response_id or f"{timestamp} {payload.usage.counts().mark}"
-            self.turn.usage.append(payload.usage.usage(key, payload.model, self._records.offset, timestamp))
-            self._total = payload.thread_token_usage
+            return
+        if self.turn.id and not self._has_usage_records:
+            self.turn.usage.clear()  # A `token_count` before a turn's first response repeats an earlier one.
+        self._has_usage_records = True
+        self._add(record.response_id, record.model, record.usage, record.thread_token_usage, timestamp)
 
     def add_token_count(self, info: _Info, timestamp: str | None) -> None:
-        turn, last, self._total = self.turn, info.last_token_usage, info.total_token_usage
-        turn.window = info.model_context_window or turn.window
-        if not turn.usage and (last.input_tokens or last.output_tokens):
-            turn.events.append(last.usage(self._total.counts().mark, None, self._records.offset, timestamp))
+        """Old versions have only these. Each gives a response and the running total, and may be written many times."""
+        total, last = info.total_token_usage, info.last_token_usage
+        reached = total.input_tokens, total.output_tokens
+        if reached in self._totals_seen:
+            return
+        self._totals_seen.add(reached)
+        if info.model_context_window:
+            self._trace.window = info.model_context_window
+        highest = self._highest
+        if highest is None or total.input_tokens >= highest.input_tokens:
+            self._highest = total
+        if self._has_usage_records or not (last.input_tokens or last.output_tokens):
+            self._total = total
+            return
+        key = f"{self._root} {self._turn_id} {total.input_tokens}/{total.cached_input_tokens}/{total.output_tokens}"
+        if highest and total.input_tokens - last.input_tokens > highest.input_tokens:
+            # The total grew by more than this response, so some responses before it have no line of their own.
+            skipped = total.counts() - last.counts() - highest.counts()
+            pricing = Pricing(one_response=False, service_tier=self.pricing.service_tier)
+            at = epoch_ms(timestamp)
+            self.turn.usage.append(skipped.usage(f"{key} skipped", self.model, at=at, pricing=pricing, kind="sum"))
+        self._add(key, None, last, total, timestamp)
 
-    def add_delegation(self, item: _Item) -> None:
-        if item.agent_thread_id:
-            self.turn.children.append(item.agent_thread_id)
-        elif item.tool == "spawn_agent":
-            self.turn.children += item.receiver_thread_ids
-        elif item.type == "EnteredReviewMode":
-            self.turn.delegates = True
+    def _add(self, key: str, model: str | None, spent: _Tokens, total: _Tokens | None, timestamp: str | None) -> None:
+        read, written = spent.cached_input_tokens, spent.cache_write_input_tokens
+        fresh = spent.input_tokens - read - written
+        if fresh < 0:
+            self._records.damaged(_TOO_MANY_CACHED)
+            return
+        usage = Usage(
+            key,
+            model or self.model,
+            fresh,
+            read,
+            written,
+            spent.output_tokens,
+            cost=None,
+            offset=self._records.offset,
+            at=epoch_ms(timestamp),
+            reasoning=spent.reasoning_output_tokens,
+            pricing=self.pricing,
+        )
+        self.turn.usage.append(usage)
+        self._total = total
+        if not self._marks_turns:  # Then any response may be the last of a process.
+            self.last_timestamp = timestamp
+            self._end_turn()
 
-    def add_event(self, payload: _Payload, timestamp: str | None, last_timestamp: str | None) -> None:
-        if payload.type == "task_started":
-            name = turn_name(payload.turn_id, timestamp)
-            self.start(Turn(name, epoch_ms(timestamp), window=payload.model_context_window), last_timestamp)
-        elif payload.type == "task_complete":
-            self.turn.outcome = "completed" if payload.error is None else "failed"
-        elif payload.type == "turn_aborted":
-            self.turn.outcome = "cancelled"
-        elif payload.agent_thread_id:
-            self.turn.children.append(payload.agent_thread_id)
+    def _start_turn(self, name: str, timestamp: str | None) -> None:
+        self._end_turn()
+        inherited = self._trace.forked_from is not None and _predates(name, self._id)
+        if self._trace.turns and self._trace.turns[-1].inherited and not inherited:
+            self._highest = None  # The parent may have spent more than the fork replays.
+        self.turn = Turn(name, started=epoch_ms(timestamp), outcome="unfinished" if name else None, inherited=inherited)
+        self._marks_turns, self._has_usage_records = True, False
+
+    def _end_turn(self) -> None:
+        turn = self.turn
+        if turn.id or turn.usage or turn.outcome or turn.subagents or self.tool_calls:
+            turn.ended, turn.tool_calls = epoch_ms(self.last_timestamp), self.tool_calls
+            turn.reached = self._total.counts() if self._total else None
+            # A call to `spawn_agent` can fail. Versions that name the subagents they start are the better witness.
+            turn.subagents = [subagent for subagent in turn.subagents if subagent.session] or turn.subagents
+            self._trace.turns.append(turn)
+        self.turn, self.tool_calls, self._total = Turn(), 0, None
+
+    def finish(self) -> Trace:
+        if self.turn.outcome is None and self.last_item and self.last_item.role != "assistant":
+            self.turn.outcome = "unfinished"
+        self._end_turn()
+        if self._header is None and self._trace.turns:
+            self._trace.started = self._trace.turns[0].ended
+        return self._trace
 
 
-def _header(records: Records[RolloutLine], last_described: str | None) -> Header:
-    """The first `session_meta` names the thread. A later one is a copy of the parent's."""
-    opening = records.opening
-    payload = opening.get("payload") if opening.get("type") == "session_meta" else None
-    named = _ID_IN_NAME.search(records.file.name)
-    thread = _text(payload, "id") or (named[0] if named else records.file.name)
-    started = epoch_ms(_text(payload, "timestamp") or opening.get("timestamp"))
-    spawner = _text(payload, "source", "subagent", "thread_spawn", "parent_thread_id")
-    parent, forked_from = _text(payload, "parent_thread_id") or spawner, _text(payload, "forked_from_id")
-    links = forked_from, parent, last_described, _text(payload, "session_id")
-    return Header(thread, started, parent, forked_from, next((link for link in links if link and link != thread), None))
+def _predates(turn: str, thread: str) -> bool:
+    """A replayed line gets a new timestamp, but its turn keeps its id, and version 7 UUIDs begin with their time."""
+    return bool(_TIME_ORDERED_ID.match(turn) and _TIME_ORDERED_ID.match(thread) and turn[:13] < thread[:13])
 
 
 def _text(value: object, *path: str) -> str | None:
@@ -242,24 +287,35 @@ def _text(value: object, *path: str) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def scan_exec(records: Records[ExecEvent]) -> Iterator[ExecRun]:
-    run = ExecRun(offset=records.offset)
+def scan_exec(records: Records[ExecEvent]) -> list[Trace]:
+    traces: list[Trace] = []
+    number = 0
     for event in records:
         if event.type == "thread.started":
+            number += 1
             if not event.thread_id:
                 records.damaged("a thread has no id")
-            yield run
-            run = ExecRun(event.thread_id or "", records.offset)
-        elif event.type == "turn.started":
-            run.outcome = "unfinished"
+        if event.type == "thread.started" or not traces:
+            turns = [Turn(outcome="unfinished", tool_calls=0)]
+            traces.append(Trace(event.thread_id or None, turns, is_output=True, transcript=str(number)))
+        turn = traces[-1].turns[0]
+        if event.type == "turn.started":
+            turn.outcome = "unfinished"
         elif event.type == "turn.failed":
-            run.outcome = "failed"
+            turn.outcome = "failed"
         elif event.type == "turn.completed":
+            turn.outcome = "completed"
             if event.usage is None:
                 records.damaged("a completed turn has no usage")
-            run.outcome, run.total = "completed", event.usage.counts() if event.usage else run.total
+            elif event.usage.counts().input < 0:
+                records.damaged(_TOO_MANY_CACHED)
+            else:
+                traces[-1].total = Total({ANY_MODEL: event.usage.counts()}, is_running=True)
         elif item := event.item:
-            run.tool_calls += event.type == "item.completed" and item.type in EXEC_TOOLS
-            run.delegates |= item.type == "collab_tool_call"
-            run.children += item.receiver_thread_ids if item.tool == "spawn_agent" else ()
-    yield run
+            if event.type == "item.completed" and item.type in EXEC_TOOLS:
+                turn.tool_calls = (turn.tool_calls or 0) + 1
+            if item.tool == "spawn_agent":
+                turn.subagents += map(Subagent, item.receiver_thread_ids)
+            if item.type == "collab_tool_call":
+                turn.subagents.append(Subagent())
+    return traces

@@ -39,6 +39,7 @@ def lacks_subagents(started: Iterable[Subagent], present: Collection[str | None]
         return True
     unnamed_calls = {record.call for record in records if record.call}
     unnamed_calls -= {record.call for record in records if record.session}
-    if len(unnamed_calls) > len(set(children) - named):
+    spoken_for = {record.session for record in records if record.call}
+    if len(unnamed_calls) > len(set(children) - spoken_for):
         return True
     return bool(records) and not named and not children

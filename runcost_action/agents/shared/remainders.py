@@ -21,17 +21,22 @@ def add_process_total(rules: Rules, output: Work, total: Total, claimed: list[Wo
         # The turns were only inferred to be this process's, and its total contradicts them. The total wins.
         for turn in claimed:
             for work in (turn, *turn.followers) if rules.totals_hold_subagents else (turn,):
-                work.usage = []
+                work.usage, work.covered = [], work.usage
         shown = {}
     at = output.started or (claimed[0].started if claimed else None)
     output.usage += _usage(output.trace, total, _beyond(total.by_model, shown), output.trace.model, at)
 
 
-def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], last_work: dict[Trace, Work]) -> None:
+def add_running_totals(
+    rules: Rules, turns: list[Work], holders: list[Trace], last_work: dict[Trace, Work], fork_points: set[str]
+) -> None:
     """For the running totals of one session. They are ordered by size, never by time or path.
 
     Three resumed stages print $0.08, $0.13 and $0.18. They spent $0.08, $0.05 and $0.05. If the history shows
     responses worth $0.12 by the end of the second stage, then the second total adds only $0.01 to them.
+
+    `fork_points` are the marks of all running totals. A total that exceeds its responses by exactly one of those
+    is a fork's, and began there.
     """
     position = {turn: index for index, turn in enumerate(turns)}
     last_claimed = {turn.home: index for index, turn in enumerate(turns) if turn.turn.usage}
@@ -49,6 +54,8 @@ def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], la
         passed = end
         assert trace.total is not None
         rest = _beyond(trace.total.by_model, known)
+        if rules.possible_fork and work.turn.usage and _sum(rest).mark in fork_points:
+            known, rest = trace.total.by_model, {}
         named = trace.model or (model if trace.is_output else None)
         added = _usage(trace, trace.total, rest, named, work.ended)
         if position.get(work, -1) < passed:  # Otherwise it is added when its turn is passed.

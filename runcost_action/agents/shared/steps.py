@@ -9,6 +9,7 @@ from runcost_action.agents.shared import measures
 from runcost_action.agents.shared.caveats import KILLED
 from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import Caveat, Session, Usage
 from runcost_action.agents.shared.trace import Rules, Subagent, Trace
 from runcost_action.agents.shared.work import Work, Worklist, grouped, in_totals, sum_of
@@ -42,7 +43,7 @@ class Steps:
 
         for (home, _), step in grouped(self._worklist.work, step_of).items():
             session = self._session(home, step)
-            if session.usage or session.caveats:
+            if session.usage or session.covered or session.caveats:
                 yield session
 
     def _session(self, home: Trace, step: list[Work]) -> Session:
@@ -54,8 +55,13 @@ class Steps:
         told = history or output
         trace, log, first = told[-1].trace, self._logs[home], step[0]
 
-        usage = [spent for work in step for spent in self._with_file(work, log)]
-        readings = measures.readings_of(usage)
+        usage: list[Usage] = []
+        covered: list[Usage] = []
+        for work in step:
+            file = self._logs[work.trace].file
+            usage += work.usage if file is log.file else [replace(spent, file=file) for spent in work.usage]
+            covered += [replace(spent, file=file) for spent in work.covered]
+        readings = measures.readings_of(covered or usage)
         started = (output[0].trace.started if output else None) or next((w.started for w in told if w.started), None)
         ended = max(work.ended or 0 for work in step)
         shares_total = first.leader is not None and self._rules.totals_hold_subagents
@@ -64,6 +70,7 @@ class Steps:
             stage=log.stage,
             agent=trace.agent or self._rules.name,
             usage=usage,
+            covered=covered,
             id=first.leader.trace.session if first.leader and shares_total else trace.session or home.session,
             name=trace.name,
             subagent=first.parent is not None,
@@ -81,11 +88,28 @@ class Steps:
             tool_calls=_tool_calls(history, output),
             caveats=tuple(dict.fromkeys(self._caveats(home, step, fullest))),
             transcripts=tuple(dict.fromkeys((self._logs[w.trace].file, w.trace.transcript or w.turn.id) for w in told)),
+            spent_before=self._spent_before(step),
+            carried=self._carried(home, step),
+            forked_from=trace.forked_from,
+            includes_subagents=self._rules.totals_hold_subagents and first.parent is None and size_of(home) > 0,
         )
 
-    def _with_file(self, work: Work, home: Log[Trace]) -> list[Usage]:
-        file = self._logs[work.trace].file
-        return work.usage if file is home.file else [replace(spent, file=file) for spent in work.usage]
+    def _spent_before(self, step: list[Work]) -> tuple[int, int] | None:
+        first = step[0]
+        if first.trace.is_output:  # No history says whether this process resumed its session.
+            return (0, 0) if first.trace.total and first.trace.total.is_running else None
+        if first.trace.forked_from is None or first.turn.reached is None:
+            return 0, 0
+        before = first.turn.reached - sum_of(in_totals(self._rules, [first]))
+        return before.prompt, before.output
+
+    def _carried(self, home: Trace, step: list[Work]) -> tuple[int, int] | None:
+        """What an output's running total, counted whole, holds beyond the responses that the output shows."""
+        if not (home.total and home.total.is_running and step[0].trace.is_output and step[0].turn.usage):
+            return None
+        added = _added_by_total(step)
+        is_whole = sum_of(spent for work in step for spent in work.usage).tokens == size_of(home)
+        return (added.prompt, added.output) if added and is_whole else None
 
     def _caveats(self, home: Trace, step: list[Work], fullest: list[Work]) -> Iterator[Caveat]:
         rules, session, is_main = self._rules, step[0].trace.session, step[0].parent is None
@@ -140,10 +164,11 @@ class Steps:
 
     def _may_be_fork(self, output: Trace, step: list[Work]) -> bool:
         """Whether a running total was counted whole, although another session's could be the start of it."""
-        size = size_of(output)
-        added = sum_of(spent for work in step for spent in work.usage if spent.kind == "sum")
         others = [tokens for tokens, session in self._smallest_totals if session != output.session]
-        return added.tokens == size and bool(others) and others[0] < size
+        if not others or not step[0].trace.is_output:
+            return False
+        is_whole = sum_of(spent for work in step for spent in work.usage).tokens == size_of(output)
+        return is_whole and others[0] < _added_by_total(step).tokens
 
     def _find_smallest_totals(self) -> list[tuple[int, str | None]]:
         """The two main sessions with the least that a fork could have started from."""
@@ -155,6 +180,10 @@ class Steps:
             if size and work.parent is None:
                 smallest[work.trace.session] = min(size, smallest.get(work.trace.session, size))
         return sorted(((size, session) for session, size in smallest.items()), key=lambda pair: pair[0])[:2]
+
+
+def _added_by_total(step: list[Work]) -> Counts:
+    return sum_of(spent for work in step for spent in work.usage if spent.kind == "sum")
 
 
 def _outcome(step: list[Work], fullest: list[Work]) -> Outcome | None:
