@@ -211,7 +211,7 @@ def test_whole_rollouts_lack_only_a_cost(case):
 def test_a_step_has_what_the_rollout_shows():
     (step,) = summarize(SAMPLES / "codex-both").steps
     assert (step.model, step.outcome, step.tool_calls, step.duration_ms) == ("gpt-5.5", "completed", 4, 764)
-    assert step.context == Context(15849, 258400)
+    assert step.context == Context(15164, 258400)
 
 
 def test_a_subagent_does_not_claim_the_tool_calls_it_inherited():

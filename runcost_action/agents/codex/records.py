@@ -250,11 +250,16 @@ class _Thread:
             self._end_turn()
 
     def _start_turn(self, name: str, timestamp: str | None) -> None:
+        # A review says that it starts a subagent just before its turn starts.
+        announced = [] if self.turn.id or self.turn.usage else self.turn.subagents
+        if announced:
+            self.turn.subagents = []
         self._end_turn()
         inherited = self._trace.forked_from is not None and _predates(name, self._id)
         if self._trace.turns and self._trace.turns[-1].inherited and not inherited:
             self._highest = None  # The parent may have spent more than the fork replays.
         self.turn = Turn(name, started=epoch_ms(timestamp), outcome="unfinished" if name else None, inherited=inherited)
+        self.turn.subagents = announced
         self._marks_turns, self._has_usage_records = True, False
 
     def _end_turn(self) -> None:

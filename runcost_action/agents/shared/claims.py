@@ -28,7 +28,8 @@ def claim(rules: Rules, outputs: list[Trace], turns: list[Work]) -> None:
 def claim_by_time(outputs: list[Trace], turns: list[Work]) -> None:
     timed = sorted((output for output in outputs if output.started), key=lambda output: output.started or 0)
     for turn in _unclaimed(turns) if timed else ():
-        at = turn.started or 0
+        # A prompt may be stamped before its process prints a first line, but an answer cannot be.
+        at = next((work.usage[0].at for work in (turn, *turn.followers) if work.usage), turn.started) or 0
         after = bisect_right(timed, at, key=lambda output: output.started or 0)
         if after and at <= (timed[after - 1].turns[-1].ended or 0) + _WRITE_LAG_MS:
             turn.move_to(timed[after - 1])
