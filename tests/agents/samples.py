@@ -16,6 +16,11 @@ from tests.logs import FIXTURES, expected
 SAMPLES = FIXTURES / "agents"
 
 
+def sample_path(folder, case):
+    """A sample is a folder or a single file."""
+    return next(path for end in ("", ".jsonl", ".db") if (path := FIXTURES / folder / (case + end)).exists())
+
+
 def copy(pattern, target):
     """Copies the sample files or folders that a glob matches into `target`."""
     target.mkdir(parents=True, exist_ok=True)

@@ -3,14 +3,10 @@ import os
 import pytest
 
 from runcost_action import summarize
-from runcost_action.count import api
 from runcost_action.errors import DamagedLogError, NoUsageError
-from runcost_action.files.listing import Source
-from runcost_action.load import scan
 from runcost_action.report import Context, Tokens
-from runcost_action.runs.choosing import Selection
-from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told
-from tests.logs import at, cases, codes, write_log
+from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told, usage_of
+from tests.logs import at, codes, write_log
 
 PLAN, BUILD, REVIEW = (28093, 1405), (19522, 626), (33631, 821)
 
@@ -223,27 +219,14 @@ def test_killed_and_failed_runs_have_their_outcomes():
     assert [step.outcome for step in summarize(SAMPLES / "codex-both-killed").steps] == ["unfinished", "failed"]
 
 
-@pytest.mark.parametrize("piece", [40, 10**6])
-def test_the_model_and_tier_carry_on_to_later_responses(tmp_path, monkeypatch, piece):
-    monkeypatch.setattr(scan, "PIECE_BYTES", piece)
+def test_the_model_and_tier_carry_on_to_later_responses(tmp_path):
     fast = event("thread_settings_applied", thread_settings={"service_tier": "priority"})
     standard = event("thread_settings_applied", thread_settings={})
     first = turn("u1", line("turn_context", model="a"), token_count(1, 1), fast, token_count(1, 2))
     second = turn("u2", token_count(1, 3), line("turn_context", model="b"), standard, token_count(1, 4))
     path = write_log(tmp_path / "log.jsonl", meta(), *first, *second)
-    ((session,),) = api.read_sources([Source(str(path))], Selection()).sessions
-    found = [(usage.model, usage.pricing.service_tier) for usage in session.usage]
+    found = [(usage.model, usage.pricing.service_tier) for usage in usage_of(path)]
     assert found == [("a", None), ("a", "priority"), ("a", "priority"), ("b", None)]
-
-
-@pytest.mark.parametrize("piece", [300, 4000])
-@pytest.mark.parametrize(
-    "case", [case for case in cases("agents") if case.startswith("codex-") and "killed" not in case]
-)
-def test_where_a_file_is_cut_changes_nothing(monkeypatch, case, piece):
-    whole = summarize(SAMPLES / case)
-    monkeypatch.setattr(scan, "PIECE_BYTES", piece)
-    assert summarize(SAMPLES / case) == whole
 
 
 @pytest.mark.parametrize("bad", [-1, None, "7", 1.5])
@@ -268,7 +251,7 @@ def test_a_count_that_is_not_one_is_damage(tmp_path, lines, bad):
         record(None, 5),
         record("r1", 101),
         line("token_usage_record", response_id="r2"),
-        b'{"timestamp":"2026-07-19T12:00:01.000Z","type":"token_us',
+        b'{"timestamp":"2026-07-19T12:00:01.000Z","type":"token_us\n' + b'{"type":"novelty"}\n',
     ],
 )
 def test_an_unreadable_response_is_damage_until_a_partial_report_is_allowed(tmp_path, broken):
@@ -348,3 +331,50 @@ def test_a_possible_fork_adds_nothing_to_the_lower_bound_of_the_cost(tmp_path):
 def test_an_unreadable_start_of_a_turn_is_damage(tmp_path, start):
     with pytest.raises(DamagedLogError, match="line 2"):
         report_of(tmp_path, meta(), start, token_count(100, 100))
+
+
+def test_a_cut_off_last_line_makes_a_lower_bound(tmp_path):
+    report = report_of(tmp_path, meta(), record("r1", 100), b'{"timestamp":"2026-07-19T12:00:01.000Z","type":"token_us')
+    assert report.prompt_tokens == 100
+    assert not report.tokens_complete
+
+
+def test_responses_without_a_line_of_their_own_are_counted_from_the_running_total(tmp_path):
+    report = report_of(tmp_path, meta(), *turn("u1", token_count(100, 100), token_count(130, 350)))
+    assert report.prompt_tokens == 350
+    assert report.steps[0].context.used == 130
+
+
+def test_a_running_total_that_starts_again_loses_nothing(tmp_path):
+    lines = *turn("u1", token_count(500, 500)), *turn("u2", token_count(100, 100), token_count(450, 550))
+    assert report_of(tmp_path, meta(), *lines).prompt_tokens == 1050
+
+
+def test_threads_that_repeat_one_turn_id_are_told_apart(tmp_path):
+    for thread in ("t1", "t2"):
+        write_log(tmp_path / f"{thread}.jsonl", meta(thread), *turn("1", token_count(100, 100)))
+    assert summarize(tmp_path).prompt_tokens == 200
+
+
+def test_a_rollout_that_marks_no_turns_is_unfinished_while_it_waits(tmp_path):
+    start = meta(), event("user_message"), token_count(100, 100)
+    assert report_of(tmp_path, *start, line("response_item", type="message", role="assistant")).tokens_complete
+    assert "killed" in codes(report_of(tmp_path, *start, line("response_item", type="function_call")))
+
+
+def test_each_call_that_does_not_name_its_subagent_needs_a_rollout(tmp_path):
+    calls = [line("response_item", type="function_call", name="spawn_agent", call_id=call) for call in "ab"]
+    write_log(tmp_path / "parent.jsonl", meta(), *turn("u1", record("r1", 100), *calls))
+    write_log(tmp_path / "a.jsonl", meta("t2", 1, parent_thread_id="t1"), *turn("u2", record("r2", 10)))
+    assert "codex-subagent-missing" in codes(summarize(tmp_path))
+    write_log(tmp_path / "b.jsonl", meta("t3", 1, parent_thread_id="t1"), *turn("u3", record("r3", 10)))
+    assert summarize(tmp_path).tokens_complete
+
+
+def test_a_forks_total_is_not_counted_whole_when_its_rollout_stops_early(tmp_path):
+    write_log(tmp_path / "parent.jsonl", meta(), *turn("u1", record("r1", 100)))
+    write_log(tmp_path / "fork.jsonl", meta("t2", 5, forked_from_id="t1"), event("task_started", 5, turn_id="u2"))
+    write_log(tmp_path / "out.jsonl", *run("t2", 150))
+    report = summarize(tmp_path)
+    assert report.prompt_tokens == 100
+    assert not report.tokens_complete

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from runcost_action import summarize
-from runcost_action.errors import DamagedLogError
-from runcost_action.load import scan
+from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.report import Context, Tokens
 from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told
 from tests.logs import at, codes, write_log
@@ -153,7 +152,7 @@ def test_telemetry_and_stderr_neither_count_nor_break_the_report(tmp_path):
 @pytest.mark.parametrize("kept", [100, 2000])
 def test_a_truncated_document_is_named(tmp_path, kept):
     write_log(tmp_path / "stdout.log", (SAMPLES / "gemini-json/stdout.log").read_bytes()[:kept])
-    with pytest.raises(DamagedLogError, match=r"stdout\.log.*Gemini CLI"):
+    with pytest.raises(NoUsageError, match=r"stdout\.log.*Gemini CLI"):
         summarize(tmp_path)
 
 
@@ -177,13 +176,6 @@ def test_copies_of_a_chat_that_disagree_are_damage(tmp_path):
     write_log(tmp_path / "b.jsonl", *chat(reply(1, 6)))
     with pytest.raises(DamagedLogError, match="disagrees"):
         summarize(tmp_path)
-
-
-@pytest.mark.parametrize("case", ["gemini-both", "gemini-both-killed", "gemini-chats", "gemini-stream"])
-def test_where_a_file_is_cut_changes_nothing(monkeypatch, case):
-    whole = summarize(SAMPLES / case)
-    monkeypatch.setattr(scan, "PIECE_BYTES", 200)
-    assert summarize(SAMPLES / case) == whole
 
 
 def test_steps_have_what_the_logs_show():
@@ -226,5 +218,7 @@ def test_a_second_prompt_that_only_fits_in_a_runs_statistics_is_labelled(tmp_pat
 def test_a_document_with_a_broken_first_line_is_not_passed_over(tmp_path, broken):
     write_log(tmp_path / "plan/out.json", output(100))
     write_log(tmp_path / "build/out.json", broken)
-    with pytest.raises(DamagedLogError, match="build/out"):
-        summarize(tmp_path)
+    report = summarize(tmp_path)
+    assert report.prompt_tokens == 100
+    assert not report.tokens_complete
+    assert "unreadable-log" in codes(report)

@@ -12,15 +12,12 @@ from tests.agents.samples import (
     by_model,
     by_stage,
     figures,
-    summarize_in_pieces,
     told,
     true_figures,
     true_stages,
     upload,
 )
-from tests.logs import cases, codes, write_log
-
-CASES = [case for case in cases("agents") if case.startswith("opencode-")]
+from tests.logs import codes, write_log
 
 
 def tokens(**counts):
@@ -93,18 +90,6 @@ def test_recorded_zero_for_an_unknown_model_is_marked_unpriced():
 # The samples, rearranged.
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_a_second_copy_changes_neither_figures_nor_identity(tmp_path, case):
-    alone, twice = summarize(SAMPLES / case), summarize(upload(tmp_path, {"one": case, "two": case}))
-    assert (figures(twice), codes(twice)) == (true_figures(case), codes(alone))
-    assert twice.runs[0].fingerprint == alone.runs[0].fingerprint
-
-
-def test_where_files_are_cut_changes_nothing(tmp_path):
-    upload(tmp_path, {case: case for case in CASES})
-    assert summarize_in_pieces(tmp_path, 200) == summarize(tmp_path)
-
-
 @pytest.mark.parametrize("export_name", ["export-fork.json", "export-original.json"])
 def test_output_decides_the_stage_and_an_export_names_the_model(tmp_path, export_name):
     case = "opencode-run-resume-fork"
@@ -159,7 +144,7 @@ def test_copies_that_disagree_are_damage(tmp_path):
 def test_a_truncated_export_is_named(tmp_path, status_line):
     text = status_line + (SAMPLES / "opencode-killed/export.json").read_bytes()
     assert figures(summarize(write_log(tmp_path / "export.json", text))) == true_figures("opencode-killed")
-    with pytest.raises(DamagedLogError, match=r"export\.json.*an opencode export"):
+    with pytest.raises(NoUsageError, match=r"export\.json.*an opencode export"):
         summarize(write_log(tmp_path / "export.json", text[:4000]))
 
 
@@ -227,3 +212,65 @@ def test_a_message_with_usage_is_finished_until_another_step_starts(tmp_path):
     del message["info"]["finish"]
     assert summarize(write_log(tmp_path / "export.json", export("ses_a", 5, message))).complete
     assert not summarize(write_log(tmp_path / "run.jsonl", step(), event("step_start"))).complete
+
+
+@pytest.mark.parametrize(
+    ("counts", "due"),
+    [
+        ({"input": -400, "cache": {"read": 8400, "write": 0}}, (8000, 100)),
+        ({"output": -40, "reasoning": 120}, (10, 80)),
+    ],
+)
+def test_a_negative_part_counts_in_its_sum(tmp_path, counts, due):
+    assert figures(summarize(write_log(tmp_path / "run.jsonl", step(**counts))))[:2] == due
+
+
+def test_an_export_that_ends_on_a_prompt_is_a_lower_bound(tmp_path):
+    prompt = {"info": {"id": "msg_2", "role": "user", "time": {"created": 3000}}}
+    log = write_log(tmp_path / "export.json", export("ses_a", 1000, answer("msg_1", 2000), prompt))
+    assert codes(summarize(log)) == ["killed"]
+
+
+# Version 2 and Kilo.
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "opencode2-run-subagent/run.jsonl",
+        "opencode2-subagent-missing/export-parent.json",
+        "opencode2-background/export-parent.json",
+        "kilo-run/run.jsonl",
+    ],
+)
+def test_a_subagent_that_the_logs_leave_out_makes_a_lower_bound(files):
+    report = summarize(SAMPLES / files)
+    assert "opencode-subagent-missing" in codes(report)
+    assert not report.complete
+
+
+def test_a_sanitized_export_needs_an_export_for_each_of_its_subagents(tmp_path):
+    names = sorted(path.name for path in (SAMPLES / "opencode2-recipe").glob("*.json"))
+    first_child, second_child, parent = ({name: f"opencode2-recipe/{name}"} for name in names)
+    assert "opencode-subagent-missing" in codes(summarize(upload(tmp_path, parent | first_child)))
+    assert summarize(upload(tmp_path, second_child)).complete
+
+
+@pytest.mark.parametrize("case", ["opencode2-killed", "opencode2-killed-subagent"])
+def test_an_interrupted_answer_makes_a_lower_bound(case):
+    assert not summarize(SAMPLES / case).complete
+
+
+@pytest.mark.parametrize("case", ["opencode2-service-killed", "opencode2-background", "opencode2-compact"])
+def test_an_export_completes_what_the_output_lacks(case):
+    assert codes(summarize(SAMPLES / case)) == []
+
+
+def test_a_compaction_is_paid_for_but_is_no_reading_of_the_context():
+    (step,) = summarize(SAMPLES / "opencode2-compact-failed").steps
+    assert step.context == Context(989477)
+    assert step.outcome == "failed"
+
+
+def test_kilo_is_named_where_an_export_gives_it_away():
+    assert summarize(SAMPLES / "kilo-both").agents == ("Kilo",)

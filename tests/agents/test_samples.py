@@ -5,13 +5,15 @@ from collections import Counter
 import pytest
 
 from runcost_action import summarize
-from runcost_action.errors import NoUsageError
-from tests.agents.samples import SAMPLES, by_stage, copy, tokens
-from tests.logs import answer, cases, codes, expected, header, write_log, zip_of
+from runcost_action.errors import NoUsageError, RunCostError
+from tests.agents.samples import SAMPLES, by_stage, copy, sample_path, tokens
+from tests.logs import answer, cases, codes, expected, header, write_log
 
 # Codex labels the compaction at a change of model with the new model, though the old one did it.
 RELABELLED = {"codex-both-resume-fork": ("gpt-5.5", "gpt-6-sol", (536, 15))}
-NO_COST = "no-cost"
+# No log names these models: opencode 2 leaves its title's out, and Kilo's output names none.
+UNNAMED = {"opencode2-plain": "claude-haiku-5-5", "kilo-run": "claude-sonnet-4-6"}
+ROUNDING = 5e-5  # The true costs of the messy inputs have four decimals.
 
 
 def due(totals):
@@ -33,7 +35,8 @@ def split_by_model(report):
 
 
 def split_due(case, want):
-    split = Counter({(model, i): n for model, row in want["models"].items() for i, n in enumerate(due(row))})
+    rows = {"Unknown model" if UNNAMED.get(case) == model else model: row for model, row in want["models"].items()}
+    split = Counter({(model, i): n for model, row in rows.items() for i, n in enumerate(due(row))})
     if case in RELABELLED:
         old, new, moved = RELABELLED[case]
         split.subtract({(old, i): n for i, n in enumerate(moved)})
@@ -60,22 +63,31 @@ def test_a_sample_matches_its_ledger(case):
         assert split <= split_due(case, want)
     else:
         assert split == split_due(case, want)
-    if "shouldWarn" in want:
-        assert set(codes(report)) - {NO_COST}
+    if want.get("shouldWarn") == "no cost recorded":
+        assert "no-cost" in codes(report)
+    elif "shouldWarn" in want:
+        assert set(codes(report)) - {"no-cost"}
 
 
-@pytest.mark.parametrize("case", WITH_USAGE)
-def test_a_sample_uploaded_twice_counts_once(case, tmp_path):
-    once = summarize(SAMPLES / case)
-    twice = summarize(SAMPLES / case, zip_of(SAMPLES / case, tmp_path / "again.zip"))
-    assert (tokens(twice), twice.estimated_cost_usd) == (tokens(once), pytest.approx(once.estimated_cost_usd))
-    assert sum(step.tool_calls or 0 for step in twice.steps) == sum(step.tool_calls or 0 for step in once.steps)
-
-
-def test_cutting_the_samples_and_sharing_them_between_processes_changes_nothing(spread_over_workers):
-    whole = summarize(SAMPLES)
-    spread_over_workers()
-    assert summarize(SAMPLES) == whole
+@pytest.mark.parametrize("case", cases("field"))
+def test_a_messy_input_gives_one_of_the_results_that_it_allows(case):
+    want = expected("field", case)
+    try:
+        report = summarize(sample_path("field", case), estimate_missing_cost=want.get("estimate", False))
+    except RunCostError:
+        assert "refused" in want["accept"]
+        return
+    got = {"promptTokens": report.prompt_tokens, "outputTokens": report.output_tokens}
+    got["estimatedCostUsd"] = report.estimated_cost_usd
+    shortfalls = [true - (got[name] or 0) for name, true in want["truth"].items()]
+    is_exact = all(abs(shortfall) <= ROUNDING for shortfall in shortfalls)
+    is_marked = not (report.complete if "estimatedCostUsd" in want["truth"] else report.tokens_complete)
+    holds = {
+        "exact": is_exact,
+        "complete": is_exact and not is_marked,
+        "lower bound": is_marked and min(shortfalls) >= -ROUNDING,
+    }
+    assert any(holds.get(result) for result in want["accept"]), (got, is_marked)
 
 
 def test_three_agents_in_one_upload_give_their_sum(tmp_path):

@@ -16,8 +16,3 @@ UNMATCHED = gap(
     "Some session files could not be matched to an output, and were taken to be part of its total. "
     "Upload every output and all the session files.",
 )
-MAY_BE_OBSERVED = gap(
-    "observed-unmatched",
-    "Some responses in a proxy's or a telemetry log were taken to be part of an agent's own total. "
-    "If they are another agent's, put the two logs in different folders.",
-)
