@@ -16,6 +16,11 @@ from tests.logs import FIXTURES, expected
 SAMPLES = FIXTURES / "agents"
 
 
+def recorded(*paths, **options):
+    """A report with only the costs that the agent recorded."""
+    return summarize(*paths, estimate_missing_cost=False, **options)
+
+
 def sample_path(folder, case):
     """A sample is a folder or a single file."""
     return next(path for end in ("", ".jsonl", ".db") if (path := FIXTURES / folder / (case + end)).exists())

@@ -5,7 +5,7 @@ import pytest
 from runcost_action import summarize
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.report import Context, Tokens
-from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told, usage_of
+from tests.agents.samples import SAMPLES, by_stage, copy, recorded, tokens, told, usage_of
 from tests.logs import at, codes, write_log
 
 PLAN, BUILD, REVIEW = (28093, 1405), (19522, 626), (33631, 821)
@@ -47,7 +47,7 @@ def run(thread, prompt, output=0, **others):
 
 
 def report_of(folder, *lines):
-    return summarize(write_log(folder / "log.jsonl", *lines))
+    return recorded(write_log(folder / "log.jsonl", *lines))
 
 
 def test_a_repeated_token_count_counts_once(tmp_path):
@@ -59,7 +59,7 @@ def test_usage_that_a_fork_replays_counts_once(tmp_path):
     write_log(tmp_path / "plan/b.jsonl", meta(), token_count(100, 100))
     fork = meta("t2", 5, forked_from_id="t1"), meta(), token_count(100, 100, 5), token_count(50, 150, 5)
     write_log(tmp_path / "build/a.jsonl", *fork)
-    assert by_stage(summarize(tmp_path)) == {"plan": (100, 0), "build": (50, 0)}
+    assert by_stage(recorded(tmp_path)) == {"plan": (100, 0), "build": (50, 0)}
 
 
 def test_forks_that_spend_alike_both_count(tmp_path):
@@ -68,11 +68,11 @@ def test_forks_that_spend_alike_both_count(tmp_path):
     for name in ("t2", "t3"):
         own = turn(f"{name}-turn", token_count(50, 150))
         write_log(tmp_path / f"{name}.jsonl", meta(name, 5, forked_from_id="t1"), *history, *own)
-    assert summarize(tmp_path).prompt_tokens == 200
+    assert recorded(tmp_path).prompt_tokens == 200
 
 
 def test_history_replayed_from_an_absent_parent_is_left_out(tmp_path):
-    report = summarize(copy("codex-old-rollout-subagent/**/*c735.jsonl", tmp_path))
+    report = recorded(copy("codex-old-rollout-subagent/**/*c735.jsonl", tmp_path))
     assert tokens(report) == (13285 + 13712, 205 + 397)
     assert "inherited" in codes(report)
 
@@ -100,7 +100,7 @@ def test_running_totals_are_ordered_by_size(tmp_path, age):
     first = write_log(tmp_path / "z/out.jsonl", *run("t1", 100))
     write_log(tmp_path / "a/out.jsonl", *run("t1", 250))
     os.utime(first, (0, first.stat().st_mtime + age))
-    assert by_stage(summarize(tmp_path)) == {"z": (100, 0), "a": (150, 0)}
+    assert by_stage(recorded(tmp_path)) == {"z": (100, 0), "a": (150, 0)}
 
 
 def test_runs_appended_to_one_file_are_told_apart(tmp_path):
@@ -114,7 +114,7 @@ def test_exec_output_decides_the_stage_wherever_the_rollouts_lie(tmp_path, holde
         copy(f"codex-both-resume-fork/{stage}", tmp_path)
     for holder in holders:
         copy("codex-both-resume-fork/sessions", tmp_path / holder)
-    assert by_stage(summarize(tmp_path)) == {"plan": PLAN, "build": BUILD, "review": REVIEW}
+    assert by_stage(recorded(tmp_path)) == {"plan": PLAN, "build": BUILD, "review": REVIEW}
 
 
 @pytest.mark.parametrize("holder", ["plan", "logs"])
@@ -122,7 +122,7 @@ def test_a_subagent_and_a_killed_resume_stay_in_their_stages(tmp_path, holder):
     for stage in ("plan", "build"):
         copy(f"codex-mixed/{stage}/output.jsonl", tmp_path / stage)
     copy("codex-mixed/build/sessions", tmp_path / holder)
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert by_stage(report) == {"plan": (83322, 3585), "build": (9105, 173)}
     assert {stage.stage: stage.tokens_complete for stage in report.stages} == {"plan": True, "build": False}
 
@@ -130,19 +130,19 @@ def test_a_subagent_and_a_killed_resume_stay_in_their_stages(tmp_path, holder):
 def test_a_subagent_follows_a_parent_that_left_only_its_output(tmp_path):
     copy("codex-mixed/plan", tmp_path)
     copy("codex-mixed/build/**/*da49.jsonl", tmp_path / "build")
-    assert by_stage(summarize(tmp_path)) == {"plan": (83322, 3585)}
+    assert by_stage(recorded(tmp_path)) == {"plan": (83322, 3585)}
 
 
 def test_a_review_is_counted_in_the_stage_that_printed_its_zeros(tmp_path):
     copy("codex-both-review/exec.jsonl", tmp_path / "review")
     copy("codex-both-review/sessions", tmp_path)
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert (by_stage(report), report.tokens_complete) == ({"review": (26141, 899)}, True)
 
 
 def test_a_review_without_rollouts_is_not_reported_as_free():
     with pytest.raises(NoUsageError, match="review"):
-        summarize(SAMPLES / "codex-both-review/exec.jsonl")
+        recorded(SAMPLES / "codex-both-review/exec.jsonl")
 
 
 def upload_after_first_turn(target):
@@ -154,7 +154,7 @@ def upload_after_first_turn(target):
 def test_a_later_upload_of_a_rollout_adds_only_what_is_new(tmp_path):
     copy("codex-both-resume-fork/**/*cd8c.jsonl", tmp_path / "build")
     upload_after_first_turn(tmp_path / "plan")
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert by_stage(report) == {"plan": PLAN, "build": BUILD}
     assert [step.tool_calls for step in report.steps] == [1, 1]
 
@@ -162,22 +162,22 @@ def test_a_later_upload_of_a_rollout_adds_only_what_is_new(tmp_path):
 def test_output_beyond_an_early_rollout_adds_the_difference(tmp_path):
     copy("codex-both-resume-fork/build", tmp_path)
     upload_after_first_turn(tmp_path / "plan")
-    assert by_stage(summarize(tmp_path)) == {"plan": PLAN, "build": BUILD}
+    assert by_stage(recorded(tmp_path)) == {"plan": PLAN, "build": BUILD}
 
 
 def test_totals_split_a_rollout_that_marks_no_turns(tmp_path):
     write_log(tmp_path / "sessions/r.jsonl", meta(), record("r1", 60), record("r2", 40), record("r3", 7))
     write_log(tmp_path / "plan/out.jsonl", *run("t1", 100))
     write_log(tmp_path / "build/out.jsonl", *run("t1", 107))
-    assert by_stage(summarize(tmp_path)) == {"plan": (100, 0), "build": (7, 0)}
+    assert by_stage(recorded(tmp_path)) == {"plan": (100, 0), "build": (7, 0)}
 
 
 def test_a_fork_without_its_rollout_is_not_doubled_in_silence(tmp_path):
     for stage in ("plan", "build"):
         copy(f"codex-both-resume-fork/{stage}", tmp_path)
-    assert "codex-possible-fork" not in codes(summarize(tmp_path))
+    assert "codex-possible-fork" not in codes(recorded(tmp_path))
     copy("codex-both-resume-fork/review", tmp_path)
-    assert "codex-possible-fork" in codes(summarize(tmp_path))
+    assert "codex-possible-fork" in codes(recorded(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_a_fork_without_its_rollout_is_not_doubled_in_silence(tmp_path):
     ["codex-exec-subagents/*", "codex-rollout-subagents/**/*4f29.jsonl", "codex-old-rollout-subagent/**/*9de8.jsonl"],
 )
 def test_an_absent_subagent_makes_a_lower_bound(tmp_path, files):
-    report = summarize(copy(files, tmp_path))
+    report = recorded(copy(files, tmp_path))
     assert "codex-subagent-missing" in codes(report)
     assert not report.tokens_complete
 
@@ -193,30 +193,30 @@ def test_an_absent_subagent_makes_a_lower_bound(tmp_path, files):
 def test_a_run_that_exits_before_printing_usage_is_a_gap_and_not_zero(tmp_path):
     copy("codex-exec/*", tmp_path / "plan")
     copy("codex-exec-killed/exec.jsonl", tmp_path / "build")
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert by_stage(report) == {"plan": (51057, 2612), "build": (None, None)}
     assert "codex-no-usage" in codes(report)
 
 
 @pytest.mark.parametrize("case", ["codex-both", "codex-rollout-subagents", "codex-old-rollout-subagent"])
 def test_whole_rollouts_lack_only_a_cost(case):
-    report = summarize(SAMPLES / case)
+    report = recorded(SAMPLES / case)
     assert (codes(report), report.tokens_complete, report.estimated_cost_usd) == (["no-cost"], True, None)
 
 
 def test_a_step_has_what_the_rollout_shows():
-    (step,) = summarize(SAMPLES / "codex-both").steps
+    (step,) = recorded(SAMPLES / "codex-both").steps
     assert (step.model, step.outcome, step.tool_calls, step.duration_ms) == ("gpt-5.5", "completed", 4, 764)
     assert step.context == Context(15164, 258400)
 
 
 def test_a_subagent_does_not_claim_the_tool_calls_it_inherited():
-    steps = summarize(SAMPLES / "codex-rollout-subagents").steps
+    steps = recorded(SAMPLES / "codex-rollout-subagents").steps
     assert [(step.name, step.tool_calls) for step in steps] == [("Session", 5), ("Subagent 1", 1), ("Subagent 2", 1)]
 
 
 def test_killed_and_failed_runs_have_their_outcomes():
-    assert [step.outcome for step in summarize(SAMPLES / "codex-both-killed").steps] == ["unfinished", "failed"]
+    assert [step.outcome for step in recorded(SAMPLES / "codex-both-killed").steps] == ["unfinished", "failed"]
 
 
 def test_the_model_and_tier_carry_on_to_later_responses(tmp_path):
@@ -257,7 +257,7 @@ def test_a_count_that_is_not_one_is_damage(tmp_path, lines, bad):
 def test_an_unreadable_response_is_damage_until_a_partial_report_is_allowed(tmp_path, broken):
     with pytest.raises(DamagedLogError, match="line 3"):
         report_of(tmp_path, meta(), record("r1", 100), broken)
-    report = summarize(tmp_path, allow_partial=True)
+    report = recorded(tmp_path, allow_partial=True)
     assert report.prompt_tokens >= 100
     assert not report.tokens_complete
 
@@ -266,7 +266,7 @@ def test_unknown_lines_and_other_files_in_the_home_folder_are_passed_over(tmp_pa
     odd = line("novelty", model={"a": 1}), event("novelty", item=[1]), {"type": "novelty"}
     write_log(tmp_path / "sessions/r.jsonl", meta(), *odd, record("r1", 100))
     write_log(tmp_path / "history.jsonl", {"session_id": "t1", "ts": 1798879343, "text": "Fix the tests"})
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert (report.prompt_tokens, codes(report)) == (100, ["no-cost"])
 
 
@@ -282,7 +282,7 @@ def test_unknown_lines_and_other_files_in_the_home_folder_are_passed_over(tmp_pa
 def test_a_log_that_cannot_be_read_is_named(tmp_path, name, content):
     write_log(tmp_path / name, content)
     with pytest.raises((DamagedLogError, NoUsageError), match=name):
-        summarize(tmp_path)
+        recorded(tmp_path)
 
 
 def test_runs_with_equal_figures_have_different_identities(tmp_path):
@@ -315,7 +315,7 @@ def test_exec_output_tells_each_thing_once():
 def test_a_replay_counts_once_however_the_child_names_its_parent(tmp_path, headers):
     write_log(tmp_path / "parent.jsonl", meta(), token_count(100, 100))
     write_log(tmp_path / "child.jsonl", *headers, token_count(100, 100, 5), token_count(50, 150, 5))
-    assert summarize(tmp_path).prompt_tokens == 150
+    assert recorded(tmp_path).prompt_tokens == 150
 
 
 def test_a_possible_fork_adds_nothing_to_the_lower_bound_of_the_cost(tmp_path):
@@ -353,7 +353,7 @@ def test_a_running_total_that_starts_again_loses_nothing(tmp_path):
 def test_threads_that_repeat_one_turn_id_are_told_apart(tmp_path):
     for thread in ("t1", "t2"):
         write_log(tmp_path / f"{thread}.jsonl", meta(thread), *turn("1", token_count(100, 100)))
-    assert summarize(tmp_path).prompt_tokens == 200
+    assert recorded(tmp_path).prompt_tokens == 200
 
 
 def test_a_rollout_that_marks_no_turns_is_unfinished_while_it_waits(tmp_path):
@@ -366,15 +366,15 @@ def test_each_call_that_does_not_name_its_subagent_needs_a_rollout(tmp_path):
     calls = [line("response_item", type="function_call", name="spawn_agent", call_id=call) for call in "ab"]
     write_log(tmp_path / "parent.jsonl", meta(), *turn("u1", record("r1", 100), *calls))
     write_log(tmp_path / "a.jsonl", meta("t2", 1, parent_thread_id="t1"), *turn("u2", record("r2", 10)))
-    assert "codex-subagent-missing" in codes(summarize(tmp_path))
+    assert "codex-subagent-missing" in codes(recorded(tmp_path))
     write_log(tmp_path / "b.jsonl", meta("t3", 1, parent_thread_id="t1"), *turn("u3", record("r3", 10)))
-    assert summarize(tmp_path).tokens_complete
+    assert recorded(tmp_path).tokens_complete
 
 
 def test_a_forks_total_is_not_counted_whole_when_its_rollout_stops_early(tmp_path):
     write_log(tmp_path / "parent.jsonl", meta(), *turn("u1", record("r1", 100)))
     write_log(tmp_path / "fork.jsonl", meta("t2", 5, forked_from_id="t1"), event("task_started", 5, turn_id="u2"))
     write_log(tmp_path / "out.jsonl", *run("t2", 150))
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert report.prompt_tokens == 100
     assert not report.tokens_complete

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from runcost_action import summarize
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.report import Context, Tokens
-from tests.agents.samples import SAMPLES, by_stage, copy, tokens, told
+from tests.agents.samples import SAMPLES, by_stage, copy, recorded, tokens, told
 from tests.logs import at, codes, write_log
 
 MODEL = "gemini-2.5-pro"
@@ -44,23 +43,23 @@ TWO_TURNS = chat(ask(1), reply(2, 100), reply(3, 200), ask(11), reply(12, 250))
 
 @pytest.mark.parametrize("lines", [[output(5, 100, thoughts=40)], chat(reply(1, 5, 100, thoughts=40))])
 def test_reasoning_is_not_left_out_of_output(tmp_path, lines):
-    assert summarize(write_log(tmp_path / "log.json", *lines)).output_tokens == 140
+    assert recorded(write_log(tmp_path / "log.json", *lines)).output_tokens == 140
 
 
 def test_cached_tokens_are_not_also_fresh_input(tmp_path):
-    report = summarize(write_log(tmp_path / "stdout.log", output(1000, cached=800)))
+    report = recorded(write_log(tmp_path / "stdout.log", output(1000, cached=800)))
     assert report.steps[0].tokens == Tokens(200, 800, 0, 0, 0)
 
 
 def test_a_rewritten_or_rewound_message_counts_once_as_last_written(tmp_path):
     lines = chat(reply(1, 5) | {"tokens": None}, reply(1, 5, 2), reply(1, 5, 300), {"$rewindTo": "m1"})
-    assert tokens(summarize(write_log(tmp_path / "chat.jsonl", *lines))) == (5, 300)
+    assert tokens(recorded(write_log(tmp_path / "chat.jsonl", *lines))) == (5, 300)
 
 
 def test_a_chat_in_one_document_is_read(tmp_path):
     document = chat()[0] | {"messages": [ask(1) | {"content": "Go on"}, reply(2, 100), reply(3, 200)]}
     write_log(tmp_path / "chats/session.json", json.dumps(document, indent=2).encode())
-    assert summarize(tmp_path).prompt_tokens == 300
+    assert recorded(tmp_path).prompt_tokens == 300
     assert told(tmp_path) == [[("prompt", "Go on")]]
 
 
@@ -75,7 +74,7 @@ def test_output_decides_the_stage_wherever_the_chats_lie(tmp_path, holders, plan
     write_log(tmp_path / "build/out.log", *build)
     for holder in holders:
         write_log(tmp_path / holder / "chats/session.jsonl", *TWO_TURNS)
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert (by_stage(report), codes(report)) == ({"plan": (310, 0), "build": (260, 0)}, ["no-cost"])
 
 
@@ -84,7 +83,7 @@ def test_a_killed_resume_is_counted_from_the_chat(tmp_path, plan):
     write_log(tmp_path / "plan/out.log", *plan)
     write_log(tmp_path / "build/out.log", *stream(10, 12))
     write_log(tmp_path / "plan/chats/session.jsonl", *TWO_TURNS)
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert by_stage(report) == {"plan": (310, 0), "build": (250, 0)}
     assert "killed" in codes(report)
 
@@ -92,7 +91,7 @@ def test_a_killed_resume_is_counted_from_the_chat(tmp_path, plan):
 def test_a_later_upload_of_a_chat_adds_only_what_is_new(tmp_path):
     write_log(tmp_path / "build/chats/session.jsonl", *TWO_TURNS)
     write_log(tmp_path / "plan/chats/session.jsonl", *TWO_TURNS[:4])
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert by_stage(report) == {"plan": (300, 0), "build": (250, 0)}
     assert "gemini-chats-only" in codes(report)
 
@@ -100,41 +99,41 @@ def test_a_later_upload_of_a_chat_adds_only_what_is_new(tmp_path):
 def test_a_chat_that_may_be_another_runs_makes_a_lower_bound(tmp_path):
     write_log(tmp_path / "chats/session.jsonl", *TWO_TURNS[:4])
     write_log(tmp_path / "out.json", output(900, main=880))
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert (report.prompt_tokens, report.tokens_complete) == (900, False)
 
 
 def test_output_without_a_session_id_is_not_added_to_its_chat(tmp_path):
     write_log(tmp_path / "chats/session.jsonl", *TWO_TURNS[:4])
     write_log(tmp_path / "out.json", output(310, session=None))
-    assert summarize(tmp_path).prompt_tokens == 310
+    assert recorded(tmp_path).prompt_tokens == 310
 
 
 @pytest.mark.parametrize("chats", ["chats", "chats/**/*.jsonl", "chats/*.jsonl", "chats/*/", "chats/*/*.jsonl"])
 def test_any_part_of_the_chats_leaves_the_runs_total_alone(tmp_path, chats):
     copy("gemini-both/stream.jsonl", tmp_path / "plan")
     copy(f"gemini-both/{chats}", tmp_path)
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert (tokens(report), by_stage(report)["plan"]) == (BOTH, BOTH)
 
 
 def test_an_early_copy_of_a_stream_is_not_a_killed_run(tmp_path):
     copy("gemini-stream/stream.jsonl", tmp_path)
     write_log(tmp_path / "early.jsonl", *(tmp_path / "stream.jsonl").read_bytes().splitlines(keepends=True)[:4])
-    assert codes(summarize(tmp_path)) == ["no-cost"]
+    assert codes(recorded(tmp_path)) == ["no-cost"]
 
 
 def test_a_run_that_exits_before_printing_usage_is_a_gap_and_not_zero(tmp_path):
     copy("gemini-json/*", tmp_path / "plan")
     copy("gemini-json-failed/*", tmp_path / "build")
     copy("gemini-both-killed/stream.jsonl", tmp_path / "review")
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert by_stage(report) == {"plan": (78031, 2554), "build": (None, None), "review": (None, None)}
     assert "gemini-no-usage" in codes(report)
 
 
 def test_a_stream_that_names_no_model_gets_a_notice(tmp_path):
-    report = summarize(write_log(tmp_path / "out.jsonl", *stream(0, 1, 50, model="auto")))
+    report = recorded(write_log(tmp_path / "out.jsonl", *stream(0, 1, 50, model="auto")))
     assert (report.stages[0].models[0].model, "gemini-no-model" in codes(report)) == ("Unknown model", True)
 
 
@@ -146,14 +145,14 @@ def test_telemetry_and_stderr_neither_count_nor_break_the_report(tmp_path):
     write_log(tmp_path / "stderr.log", b"YOLO mode is enabled.\nError: retrying {\n  status: 429\n}\n")
     prompts = [{"sessionId": "s1", "messageId": 0, "type": "user", "message": "Go on", "timestamp": at(0)}]
     write_log(tmp_path / "logs.json", json.dumps(prompts, indent=2).encode())
-    assert summarize(tmp_path) == summarize(SAMPLES / "gemini-json")
+    assert recorded(tmp_path) == recorded(SAMPLES / "gemini-json")
 
 
 @pytest.mark.parametrize("kept", [100, 2000])
 def test_a_truncated_document_is_named(tmp_path, kept):
     write_log(tmp_path / "stdout.log", (SAMPLES / "gemini-json/stdout.log").read_bytes()[:kept])
     with pytest.raises(NoUsageError, match=r"stdout\.log.*Gemini CLI"):
-        summarize(tmp_path)
+        recorded(tmp_path)
 
 
 @pytest.mark.parametrize("bad", [-1, None, "7", 1.5])
@@ -168,18 +167,18 @@ def test_a_truncated_document_is_named(tmp_path, kept):
 )
 def test_a_count_that_is_not_one_is_damage(tmp_path, lines, bad):
     with pytest.raises(DamagedLogError, match=r"log\.json, line"):
-        summarize(write_log(tmp_path / "log.json", *lines(bad)))
+        recorded(write_log(tmp_path / "log.json", *lines(bad)))
 
 
 def test_copies_of_a_chat_that_disagree_are_damage(tmp_path):
     write_log(tmp_path / "a.jsonl", *chat(reply(1, 5)))
     write_log(tmp_path / "b.jsonl", *chat(reply(1, 6)))
     with pytest.raises(DamagedLogError, match="disagrees"):
-        summarize(tmp_path)
+        recorded(tmp_path)
 
 
 def test_steps_have_what_the_logs_show():
-    main, subagent = summarize(SAMPLES / "gemini-both").steps
+    main, subagent = recorded(SAMPLES / "gemini-both").steps
     assert (main.model, main.outcome, main.tool_calls, main.duration_ms) == ("gemini-3.8-flash", "completed", 3, 331)
     assert (main.context, subagent.name, subagent.tool_calls) == (Context(14520), "Subagent", 2)
 
@@ -203,14 +202,14 @@ def test_json_output_tells_its_answer():
 
 def test_statistics_alone_are_recognised(tmp_path):
     document = {"stats": json.loads(output(1000, 100, thoughts=40))["stats"]}
-    assert tokens(summarize(write_log(tmp_path / "out.json", document))) == (1000, 140)
+    assert tokens(recorded(write_log(tmp_path / "out.json", document))) == (1000, 140)
 
 
 @pytest.mark.parametrize(("prompt", "said"), [(600, True), (550, False)])
 def test_a_second_prompt_that_only_fits_in_a_runs_statistics_is_labelled(tmp_path, prompt, said):
     write_log(tmp_path / "out.json", output(prompt))
     write_log(tmp_path / "chat.jsonl", *TWO_TURNS)
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert (report.prompt_tokens, "gemini-unmatched" in codes(report)) == (prompt, said)
 
 
@@ -218,7 +217,7 @@ def test_a_second_prompt_that_only_fits_in_a_runs_statistics_is_labelled(tmp_pat
 def test_a_document_with_a_broken_first_line_is_not_passed_over(tmp_path, broken):
     write_log(tmp_path / "plan/out.json", output(100))
     write_log(tmp_path / "build/out.json", broken)
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert report.prompt_tokens == 100
     assert not report.tokens_complete
     assert "unreadable-log" in codes(report)

@@ -12,6 +12,7 @@ from tests.agents.samples import (
     by_model,
     by_stage,
     figures,
+    recorded,
     told,
     true_figures,
     true_stages,
@@ -51,34 +52,34 @@ def task(child):
 
 @pytest.mark.parametrize(("total", "output"), [(None, 140), (150, 140), (110, 100)])
 def test_reasoning_is_added_to_output_unless_the_total_shows_it_is_in_there(tmp_path, total, output):
-    assert summarize(write_log(tmp_path / "run.jsonl", step(reasoning=40, total=total))).output_tokens == output
+    assert recorded(write_log(tmp_path / "run.jsonl", step(reasoning=40, total=total))).output_tokens == output
 
 
 def test_forks_copy_messages_under_new_ids(tmp_path):
     write_log(tmp_path / "fork.json", export("ses_b", 3000, answer("msg_8", 2000), answer("msg_9", 4000, 0.05)))
-    alone = summarize(tmp_path)
+    alone = recorded(tmp_path)
     assert (figures(alone), codes(alone)) == ((10, 100, 0.05), ["inherited"])
     write_log(tmp_path / "original.json", export("ses_a", 1000, answer("msg_1", 2000)))
-    both = summarize(tmp_path)
+    both = recorded(tmp_path)
     assert (figures(both), codes(both)) == ((20, 200, 0.25), [])
 
 
 def test_session_cost_leaves_out_subagents(tmp_path):
     write_log(tmp_path / "fix/parent.json", export("ses_a", 1000, answer("msg_1", 2000, 0.01, [task("ses_b")])))
-    alone = summarize(tmp_path)
+    alone = recorded(tmp_path)
     assert (alone.complete, codes(alone)) == (False, ["opencode-subagent-missing"])
     write_log(tmp_path / "other/child.json", export("ses_b", 2100, answer("msg_2", 2200, 0.04), parentID="ses_a"))
-    both = summarize(tmp_path)
+    both = recorded(tmp_path)
     assert (figures(both), codes(both), list(by_stage(both))) == ((20, 200, 0.05), [], ["fix"])
 
 
 def test_run_exits_before_printing_its_last_usage(tmp_path):
     with pytest.raises(NoUsageError, match="ends before the usage of its last step"):
-        summarize(write_log(tmp_path / "fix/run.jsonl", event("step_start")))
-    report = summarize(write_log(tmp_path / "fix/run.jsonl", step(), event("step_start", "msg_2")))
+        recorded(write_log(tmp_path / "fix/run.jsonl", event("step_start")))
+    report = recorded(write_log(tmp_path / "fix/run.jsonl", step(), event("step_start", "msg_2")))
     assert (figures(report), report.complete) == ((10, 100, 0.2), False)
     write_log(tmp_path / "export.json", export("ses_a", 1000, answer("msg_1", 1900), answer("msg_2", 1950, 0.3)))
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert (by_stage(report), figures(report)[2], codes(report)) == ({"fix": (20, 200)}, 0.5, [])
 
 
@@ -94,7 +95,7 @@ def test_recorded_zero_for_an_unknown_model_is_marked_unpriced():
 def test_output_decides_the_stage_and_an_export_names_the_model(tmp_path, export_name):
     case = "opencode-run-resume-fork"
     places = {stage: f"{case}/{stage}" for stage in true_stages(case)}
-    report = summarize(upload(tmp_path, places | {"all/export.json": f"opencode-export-fork/{export_name}"}))
+    report = recorded(upload(tmp_path, places | {"all/export.json": f"opencode-export-fork/{export_name}"}))
     assert (figures(report), by_stage(report)) == (true_figures(case), true_stages(case))
     assert by_model(report)["claude-opus-4-6"][:2] == true_stages(case)["plan"]
     assert "inherited" not in codes(report)
@@ -102,7 +103,7 @@ def test_output_decides_the_stage_and_an_export_names_the_model(tmp_path, export
 
 def test_a_subagent_belongs_to_the_stage_that_started_it(tmp_path):
     places = {"fix/run.jsonl": "opencode-run/run.jsonl", "all/child.json": "opencode-both/export-child.json"}
-    report = summarize(upload(tmp_path, places))
+    report = recorded(upload(tmp_path, places))
     assert (figures(report), list(by_stage(report))) == (true_figures("opencode-both"), ["fix"])
 
 
@@ -110,13 +111,13 @@ def test_the_shorter_export_of_a_session_is_the_earlier_stage(tmp_path):
     first, second = answer("msg_1", 2000), answer("msg_2", 3000, output=7)
     write_log(tmp_path / "plan/export.json", export("ses_a", 1000, first))
     write_log(tmp_path / "build/export.json", export("ses_a", 1000, first, second))
-    assert by_stage(summarize(tmp_path)) == {"plan": (10, 100), "build": (10, 7)}
+    assert by_stage(recorded(tmp_path)) == {"plan": (10, 100), "build": (10, 7)}
 
 
 def test_a_message_of_several_steps_counts_them_all(tmp_path):
     steps = [{"type": "step-finish", "id": f"prt_{n}", "cost": 0.1, "tokens": tokens()} for n in range(2)]
     log = write_log(tmp_path / "export.json", export("ses_a", 1000, answer("msg_1", 2000, 0.2, steps)))
-    assert figures(summarize(log)) == (20, 200, 0.2)
+    assert figures(recorded(log)) == (20, 200, 0.2)
 
 
 # What is not read.
@@ -129,29 +130,29 @@ def test_a_bad_figure_is_damage(tmp_path, field, bad):
     messages = answer("msg_1", 2000), answer("msg_2", 3000, **{field: bad})
     for log in (run, write_log(tmp_path / "export.json", export("ses_a", 1000, *messages))):
         with pytest.raises(DamagedLogError, match=log.name):
-            summarize(log)
-        assert figures(summarize(log, allow_partial=True)) == (10, 100, 0.2)
+            recorded(log)
+        assert figures(recorded(log, allow_partial=True)) == (10, 100, 0.2)
 
 
 def test_copies_that_disagree_are_damage(tmp_path):
     write_log(tmp_path / "a.jsonl", step())
     write_log(tmp_path / "b.jsonl", step(cost=0.3))
     with pytest.raises(DamagedLogError, match="disagrees"):
-        summarize(tmp_path)
+        recorded(tmp_path)
 
 
 @pytest.mark.parametrize("status_line", [b"", b"Exporting session: ses_a\n"])
 def test_a_truncated_export_is_named(tmp_path, status_line):
     text = status_line + (SAMPLES / "opencode-killed/export.json").read_bytes()
-    assert figures(summarize(write_log(tmp_path / "export.json", text))) == true_figures("opencode-killed")
+    assert figures(recorded(write_log(tmp_path / "export.json", text))) == true_figures("opencode-killed")
     with pytest.raises(NoUsageError, match=r"export\.json.*an opencode export"):
-        summarize(write_log(tmp_path / "export.json", text[:4000]))
+        recorded(write_log(tmp_path / "export.json", text[:4000]))
 
 
 def test_a_message_from_the_file_store_is_named(tmp_path):
     stored = answer("msg_1", 2000)["info"] | {"sessionID": "ses_a"}
     with pytest.raises(DamagedLogError, match=r"msg_1\.json.*opencode export"):
-        summarize(write_log(tmp_path / "msg_1.json", json.dumps(stored, indent=2).encode()))
+        recorded(write_log(tmp_path / "msg_1.json", json.dumps(stored, indent=2).encode()))
 
 
 @pytest.mark.parametrize("name", ["opencode.db", "renamed.sqlite"])
@@ -161,14 +162,14 @@ def test_the_database_is_named_and_never_opened(tmp_path, monkeypatch, name):
             database.execute(f"CREATE TABLE `{table}` (id text)")
     monkeypatch.delattr(sqlite3, "connect")
     with pytest.raises(NoUsageError, match=f"{name}.*credentials"):
-        summarize(tmp_path)
+        recorded(tmp_path)
 
 
 # Steps and transcripts.
 
 
 def test_steps_of_a_session_with_a_subagent():
-    main, subagent = summarize(SAMPLES / "opencode-both").steps
+    main, subagent = recorded(SAMPLES / "opencode-both").steps
     assert (main.model, main.outcome, main.context, main.tool_calls) == (
         "claude-sonnet-4-6",
         "completed",
@@ -179,14 +180,14 @@ def test_steps_of_a_session_with_a_subagent():
 
 
 def test_a_killed_run_is_a_lower_bound():
-    report = summarize(SAMPLES / "opencode-killed")
+    report = recorded(SAMPLES / "opencode-killed")
     assert (report.steps[0].outcome, report.complete, codes(report)) == ("unfinished", False, ["killed"])
 
 
 def test_an_error_event_fails_the_step(tmp_path):
     error = {"type": "error", "sessionID": "ses_a", "error": {"name": "APIError", "data": {"message": "Overloaded"}}}
     log = write_log(tmp_path / "run.jsonl", step(), error)
-    assert (summarize(log).steps[0].outcome, told(log)) == ("failed", [[("error", "Overloaded")]])
+    assert (recorded(log).steps[0].outcome, told(log)) == ("failed", [[("error", "Overloaded")]])
 
 
 def test_an_export_is_told_in_place_of_the_output():
@@ -204,14 +205,14 @@ def test_a_fork_tells_only_its_own_turn():
 def test_a_fork_that_does_not_give_its_age_is_known_by_its_copies(tmp_path):
     write_log(tmp_path / "b.json", export("ses_a", None, answer("msg_1", 10)))
     write_log(tmp_path / "a.json", export("ses_b", None, answer("msg_2", 10), answer("msg_3", 30, 0.05)))
-    assert summarize(tmp_path).estimated_cost_usd == 0.25
+    assert recorded(tmp_path).estimated_cost_usd == 0.25
 
 
 def test_a_message_with_usage_is_finished_until_another_step_starts(tmp_path):
     message = answer("msg_1", 10)
     del message["info"]["finish"]
-    assert summarize(write_log(tmp_path / "export.json", export("ses_a", 5, message))).complete
-    assert not summarize(write_log(tmp_path / "run.jsonl", step(), event("step_start"))).complete
+    assert recorded(write_log(tmp_path / "export.json", export("ses_a", 5, message))).complete
+    assert not recorded(write_log(tmp_path / "run.jsonl", step(), event("step_start"))).complete
 
 
 @pytest.mark.parametrize(
@@ -222,13 +223,13 @@ def test_a_message_with_usage_is_finished_until_another_step_starts(tmp_path):
     ],
 )
 def test_a_negative_part_counts_in_its_sum(tmp_path, counts, due):
-    assert figures(summarize(write_log(tmp_path / "run.jsonl", step(**counts))))[:2] == due
+    assert figures(recorded(write_log(tmp_path / "run.jsonl", step(**counts))))[:2] == due
 
 
 def test_an_export_that_ends_on_a_prompt_is_a_lower_bound(tmp_path):
     prompt = {"info": {"id": "msg_2", "role": "user", "time": {"created": 3000}}}
     log = write_log(tmp_path / "export.json", export("ses_a", 1000, answer("msg_1", 2000), prompt))
-    assert codes(summarize(log)) == ["killed"]
+    assert codes(recorded(log)) == ["killed"]
 
 
 # Version 2 and Kilo.
@@ -244,7 +245,7 @@ def test_an_export_that_ends_on_a_prompt_is_a_lower_bound(tmp_path):
     ],
 )
 def test_a_subagent_that_the_logs_leave_out_makes_a_lower_bound(files):
-    report = summarize(SAMPLES / files)
+    report = recorded(SAMPLES / files)
     assert "opencode-subagent-missing" in codes(report)
     assert not report.complete
 
@@ -252,25 +253,25 @@ def test_a_subagent_that_the_logs_leave_out_makes_a_lower_bound(files):
 def test_a_sanitized_export_needs_an_export_for_each_of_its_subagents(tmp_path):
     names = sorted(path.name for path in (SAMPLES / "opencode2-recipe").glob("*.json"))
     first_child, second_child, parent = ({name: f"opencode2-recipe/{name}"} for name in names)
-    assert "opencode-subagent-missing" in codes(summarize(upload(tmp_path, parent | first_child)))
-    assert summarize(upload(tmp_path, second_child)).complete
+    assert "opencode-subagent-missing" in codes(recorded(upload(tmp_path, parent | first_child)))
+    assert recorded(upload(tmp_path, second_child)).complete
 
 
 @pytest.mark.parametrize("case", ["opencode2-killed", "opencode2-killed-subagent"])
 def test_an_interrupted_answer_makes_a_lower_bound(case):
-    assert not summarize(SAMPLES / case).complete
+    assert not recorded(SAMPLES / case).complete
 
 
 @pytest.mark.parametrize("case", ["opencode2-service-killed", "opencode2-background", "opencode2-compact"])
 def test_an_export_completes_what_the_output_lacks(case):
-    assert codes(summarize(SAMPLES / case)) == []
+    assert codes(recorded(SAMPLES / case)) == []
 
 
 def test_a_compaction_is_paid_for_but_is_no_reading_of_the_context():
-    (step,) = summarize(SAMPLES / "opencode2-compact-failed").steps
+    (step,) = recorded(SAMPLES / "opencode2-compact-failed").steps
     assert step.context == Context(989477)
     assert step.outcome == "failed"
 
 
 def test_kilo_is_named_where_an_export_gives_it_away():
-    assert summarize(SAMPLES / "kilo-both").agents == ("Kilo",)
+    assert recorded(SAMPLES / "kilo-both").agents == ("Kilo",)

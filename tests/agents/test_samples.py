@@ -6,7 +6,7 @@ import pytest
 
 from runcost_action import summarize
 from runcost_action.errors import NoUsageError, RunCostError
-from tests.agents.samples import SAMPLES, by_stage, copy, sample_path, tokens
+from tests.agents.samples import SAMPLES, by_stage, copy, recorded, sample_path, tokens
 from tests.logs import answer, cases, codes, expected, header, write_log
 
 # Codex labels the compaction at a change of model with the new model, though the old one did it.
@@ -49,9 +49,9 @@ def test_a_sample_matches_its_ledger(case):
     want = expected("agents", case)
     if case not in WITH_USAGE:
         with pytest.raises(NoUsageError, match="Upload"):
-            summarize(SAMPLES / case)
+            recorded(SAMPLES / case)
         return
-    report = summarize(SAMPLES / case)
+    report = recorded(SAMPLES / case)
     assert tokens(report) == due_in_logs(want)
     assert report.estimated_cost_usd == pytest.approx(want["recordedCostUsd"], abs=1e-8)
     if "stages" in want:
@@ -95,7 +95,7 @@ def test_three_agents_in_one_upload_give_their_sum(tmp_path):
     copy("claude-both/*", tmp_path / "build")
     copy("codex-both/*", tmp_path / "review")
     claude, codex = expected("agents", "claude-both"), expected("agents", "codex-both")
-    report = summarize(tmp_path)
+    report = recorded(tmp_path)
     assert by_stage(report) == {"plan": (123, 10), "build": due(claude), "review": due(codex)}
     assert report.prompt_tokens == 123 + claude["promptTokens"] + codex["promptTokens"]
     assert report.estimated_cost_usd == pytest.approx(0.5 + claude["recordedCostUsd"])
@@ -105,4 +105,4 @@ def test_three_agents_in_one_upload_give_their_sum(tmp_path):
 def test_no_folder_of_an_agents_own_is_a_stage(tmp_path):
     for case in ("claude-transcript-subagent", "codex-action", "gemini-chats"):
         copy(f"{case}/*", tmp_path)
-    assert list(by_stage(summarize(tmp_path))) == ["Agent run"]
+    assert list(by_stage(recorded(tmp_path))) == ["Agent run"]
