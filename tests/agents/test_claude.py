@@ -136,7 +136,7 @@ def test_unrelated_runs_add_up(tmp_path):
 @pytest.mark.parametrize("piece_bytes", [300, 2500])
 def test_where_files_are_cut_changes_nothing(tmp_path, piece_bytes):
     upload(tmp_path, {case: case for case in CASES})
-    assert summarize_in_pieces(tmp_path, piece_bytes) == summarize(tmp_path)
+    assert summarize_in_pieces(tmp_path, piece_bytes) == runcost_action.summarize(tmp_path)
 
 
 @pytest.mark.parametrize("place", ["projects", "aaa/projects", "review/projects"])

@@ -125,8 +125,8 @@ class _Steps:
             caveats=tuple(self._caveats(process, outcome)),
             transcripts=step.transcripts or ((process.source,) if process.source else ()),
             spent_before=_spent_before(process),
-            carried=(carried.prompt, carried.output) if carried else None,
-            forked_from=process.origin if carried else None,
+            carried=(carried.prompt, carried.output) if carried.tokens else None,
+            forked_from=process.origin if carried.tokens else None,
             includes_subagents=bool(process.total),
         )
 
@@ -248,8 +248,9 @@ def _has_unexplained_total(process: Process) -> bool:
 
 def _carried(process: Process) -> Counts:
     """The part of its share that an earlier process probably spent."""
-    if process.main_loop and _has_unexplained_total(process):
-        return process.spent - process.main_loop
+    is_inferred = not process.has_cost_state and all(total.added is None for total in process.totals)
+    if process.main_loop and process.may_carry_over and is_inferred:
+        return sum_of(process.share) - process.main_loop
     return tokens_of(response for response in process.covered if response.origin)
 
 
