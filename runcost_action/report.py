@@ -132,6 +132,7 @@ class Span(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True
     cells: tuple[Cell, ...]
     session: Annotated[str, Meta(description="A hash of the session's id.")] = ""
     first: Annotated[str, Meta(description="A hash of the first response's id.")] = ""
+    first_figures: Annotated[str, Meta(description="A hash of the first response's time and token counts.")] = ""
     start: Annotated[Count | None, Meta(description="In epoch milliseconds.")] = None
     end: Annotated[Count | None, Meta(description="In epoch milliseconds.")] = None
     spent_before: Annotated[
@@ -145,6 +146,7 @@ class Span(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True
     parent: Annotated[str, Meta(description="For a subagent, the `session` of the main agent above it.")] = ""
     forked_from: Annotated[str, Meta(description="The `session` that `carried` came from.")] = ""
     includes_subagents: bool = False
+    unnamed: Annotated[bool, Meta(description="A subagent that is known only from its parent's log.")] = False
     sessions: Annotated[
         str | None,
         Meta(description="In a shortened record, the start of the hash of each session that this span stands for."),

@@ -21,10 +21,10 @@ from runcost_action.count.spans import (
     Claim,
     are_apart_in_time,
     bundled,
-    joined,
     sessions_in,
     spent_after,
 )
+from runcost_action.count.subagents import join_subagents
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import Cell, Span
 
@@ -40,7 +40,7 @@ def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
     The runs numbered below `paid_first` get their spending before any other run does.
     """
     take_out_forked_history(claims)
-    claims = _join_subagents(claims)
+    claims = join_subagents(claims)
     claims = _join_bundled(claims)
     for indexes in linked(_keys(claim.span) for claim in claims):
         if len(indexes) > 1:
@@ -53,27 +53,7 @@ def _keys(span: Span) -> Iterable[Hashable]:
         return ["unlisted"]
     if span.sessions:
         return sessions_in(span)
-    return [key for key in (span.session, span.first) if key]
-
-
-def _join_subagents(claims: list[Claim]) -> list[Claim]:
-    """If one run has a session's total with its subagents in it, the other runs' subagents join their parents."""
-    inclusive = {claim.span.session for claim in claims if claim.span.includes_subagents}
-    kept, subagents = [], defaultdict(list)
-    for claim in claims:
-        if claim.span.parent in inclusive and claim.span.parent not in ("", claim.span.session):
-            subagents[claim.run, claim.span.parent].append(claim.span)
-        else:
-            kept.append(claim)
-    if not subagents:
-        return claims
-    for claim in kept:
-        if spans := subagents.pop((claim.run, claim.span.session), None):
-            claim.span = replace(joined([claim.span, *spans]), includes_subagents=True)
-    for (run, parent), spans in subagents.items():
-        alone = replace(joined(spans), session=parent, spent_before=None, includes_subagents=True)
-        kept.append(Claim(run, alone))
-    return kept
+    return [key for key in (span.session, span.first, span.first_figures) if key]
 
 
 def _join_bundled(claims: list[Claim]) -> list[Claim]:
@@ -104,11 +84,17 @@ def _join_bundled(claims: list[Claim]) -> list[Claim]:
 def _share_out_session(claims: list[Claim], paid_first: int) -> None:
     counted: dict[Claim, list[Claim]] = {}  # Each with the claims that it covers.
     by_beginning: dict[Hashable, Claim] = {}
+    firsts = {(claim.run, claim.span.first) for claim in claims if claim.span.first}
     for claim in sorted(claims, key=_fullness, reverse=True):
         span = claim.span
         beginnings = [key for key in (span.first, span.spent_before) if key and key != FROM_THE_START]
         rivals = [*(by_beginning[key] for key in beginnings if key in by_beginning), *islice(counted, _MOST_RIVALS)]
-        relations = {rival: _relation(span, rival.span) for rival in rivals if rival.run != claim.run}
+        # A run that has a span with the same beginning has shown that its other spans are apart from this one.
+        relations = {
+            rival: _relation(span, rival.span)
+            for rival in rivals
+            if rival.run != claim.run and (rival.span.first == span.first or (rival.run, span.first) not in firsts)
+        }
         overlapping = [rival for rival, relation in relations.items() if relation != "apart"]
         if not overlapping:
             counted[claim] = []
@@ -122,13 +108,16 @@ def _share_out_session(claims: list[Claim], paid_first: int) -> None:
             _divide(claim, sorted([claim, *covered], key=lambda each: (each.run >= paid_first, _turn(each))))
 
 
-def _fullness(claim: Claim) -> tuple[int, bool, bool, float, bool, int]:
+def _fullness(claim: Claim) -> tuple[int, float, bool, bool, float, bool, int]:
+    """More tokens come first. Of equal spans, a complete one with a recorded cost is the best."""
     cells = claim.span.cells
+    tokens, cost = sum(tokens_in(cells)), cost_in(cells)
     return (
-        sum(tokens_in(cells)) or round(cost_in(cells) > 0),
-        all(cell.complete for cell in cells) and any(cell.prompt_tokens for cell in cells),
+        tokens,
+        0 if tokens else cost,
+        all(cell.complete for cell in cells),
         not any(cell.list_price for cell in cells),
-        cost_in(cells),
+        cost,
         claim.span.start is not None,
         -claim.run,
     )
@@ -142,9 +131,13 @@ def _relation(span: Span, fuller: Span) -> Relation:
 
 def _relation_in_session(span: Span, fuller: Span) -> Relation:
     is_same_size = tokens_in(span.cells) == tokens_in(fuller.cells)
+    if _is_subagents_alone(span) and _is_subagents_alone(fuller) and not are_apart_in_time(span, fuller):
+        return "covered" if is_same_size else "unsure"
     if span.first and span.first == fuller.first:
         # Under two ids, one is a fork that copied the other, perhaps not to its end.
         return "covered" if span.session == fuller.session or is_same_size else "unsure"
+    if span.first_figures and span.first_figures == fuller.first_figures:
+        return "covered"
     if span.session != fuller.session or are_apart_in_time(span, fuller):
         return "apart"
     end, fuller_end = spent_after(span), spent_after(fuller)
@@ -203,7 +196,7 @@ def _divide(counted: Claim, in_turn: list[Claim]) -> None:
             claim.share, left = split(left, split(span.cells, held_already)[1])
         given = merged([*given, *claim.share])
         given_by_first[span.first] = merged([*given_by_first[span.first], *claim.share])
-        claim.paid_by = last_paid
+        claim.paid_by = counted.run if last_paid is None else last_paid
         if any(map(is_spending, claim.share)):
             last_paid = claim.run
 

@@ -35,12 +35,15 @@ def take_out_forked_history(claims: list[Claim]) -> None:
         may_carry = span.carried or span.start is None
         if not (fork and start and end and may_carry and start < fork.point):
             continue
+        if ending_at[fork.point].run == claim.run:
+            continue
         history, before = _history(fork.point, ending_at), _history(start, ending_at)
         if history is None or before is None:  # It is not known how much to take out, so none of the span counts.
             cells, claim.unsure = [], True
         else:
             cells, claim.unsure = split(span.cells, split(history, before)[1])[1], not fork.is_exact
         claim.span = replace(span, cells=tuple(cells), spent_before=fork.point, carried=None)
+        claim.span = replace(claim.span, first="", first_figures="", start=None, end=None)  # They may be the parent's.
         claim.paid_by = ending_at[fork.point].run
 
 

@@ -105,8 +105,7 @@ def _spans(tallies: list[Tally], parents: dict[str | None, str], reached: dict[s
         if not tally.cells:
             continue
         root = _root(session, parents)
-        # A subagent with no id of its own is known only as a part of the session that started it.
-        is_in_parent = session.subagent and bool(root) and session.id in (None, root)
+        is_in_parent = session.subagent and bool(root) and session.id == root
         span = _span(tally, root, is_in_parent=is_in_parent)
         spans = by_session[span.session]
         follows = spans and span.spent_before in (FROM_THE_START, spent_after(spans[-1]))
@@ -138,12 +137,17 @@ def _span(tally: Tally, root: str | None, *, is_in_parent: bool) -> Span:
     responses = session.covered or session.usage
     if session.covered and session.usage and 0 < (session.usage[0].at or 0) < (session.covered[0].at or 0):
         responses = session.usage
-    first = hash_of(f"{session.agent} {responses[0].key}") if responses else ""
-    name = root if is_in_parent else session.id
+    first = first_figures = ""
+    if responses:
+        opening = responses[0]
+        first = hash_of(f"{session.agent} {opening.key}")
+        if opening.at and opening.output and opening.kind == "response":
+            first_figures = hash_of(f"{opening.at} {opening.prompt} {opening.output}")
     return Span(
         cells=tally.cells,
-        session=hash_of(name) if name else first,
+        session=hash_of(session.id) if session.id else first,
         first=first,
+        first_figures=first_figures,
         start=start,
         end=end,
         spent_before=None if is_in_parent else session.spent_before,
@@ -151,6 +155,7 @@ def _span(tally: Tally, root: str | None, *, is_in_parent: bool) -> Span:
         parent=hash_of(root) if root else "",
         forked_from=hash_of(session.forked_from) if session.forked_from else "",
         includes_subagents=session.includes_subagents or is_in_parent,
+        unnamed=bool(root) and not session.id,
     )
 
 

@@ -21,7 +21,7 @@ _WORDS = (
     b'"origin":{"repository":"","workflow":"","job":"","runUrl":"https://github.com//actions/runs/","pullRequest":,'
     b'"issue":,"branch":""},"forkedFrom":"","sessions":"","spentBefore":null,"carried":[,"parent":"'
     b'{"id":"run-20","fingerprint":"","title":"","agents":["Pi"],"outcome":"completed","startedAt":"20","spans":['
-    b'{"cells":[["Agent run","",true,true,false,false,"USD"]],"session":"","first":"","start":1,"end":1,'
+    b'{"cells":[["Agent run","",true,true,false,false,"USD"]],"session":"","first":"","firstFigures":"","start":1,"end":1,'
     b'"includesSubagents":true}]}'
 )
 _FIGURES = {"promptTokens": None, "outputTokens": None, "estimatedCostUsd": None}

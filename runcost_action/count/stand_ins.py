@@ -10,9 +10,7 @@ from runcost_action.count.sums import add_up, as_run, with_totals
 from runcost_action.load.reading import Reading
 from runcost_action.report import Run, Table
 from runcost_action.runs.choosing import Choice
-from runcost_action.runs.patchmill import MAY_HAVE_IMPLEMENTED
-
-AGENT = "Pi"
+from runcost_action.runs.patchmill import AGENT, MAY_HAVE_IMPLEMENTED
 
 
 def stand_ins(reading: Reading, sessions: list[Session], logged: list[Run], caveats: list[Caveat]) -> list[Run]:
