@@ -77,7 +77,8 @@ def _join_bundled(claims: list[Claim]) -> list[Claim]:
     for (run, group), joining in members.items():
         bundle = bundled([claim.span for claim in joining])
         bundle = replace(bundle, sessions="") if group == -1 else bundle
-        kept.append(Claim(run, bundle, unsure=any(claim.unsure for claim in joining)))
+        spans = [span for claim in joining for span in claim.joined_from or [claim.span]]
+        kept.append(Claim(run, bundle, joined_from=spans, unsure=any(claim.unsure for claim in joining)))
     return kept
 
 

@@ -190,7 +190,7 @@ def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]]
     for claim in of_group:
         own += _cells(claim)
         if claim.covered_by is None or (claim.covered_by.run not in ranks and any(map(is_spending, _cells(claim)))):
-            spans.append(claim.span)
+            spans += claim.joined_from or [claim.span]
     if is_unsettled:
         spans.append(_UNSETTLED)
         own.append(LOWER_BOUND)

@@ -21,8 +21,8 @@ _WORDS = (
     b'"origin":{"repository":"","workflow":"","job":"","runUrl":"https://github.com//actions/runs/","pullRequest":,'
     b'"issue":,"branch":""},"forkedFrom":"","sessions":"","spentBefore":null,"carried":[,"parent":"'
     b'{"id":"run-20","fingerprint":"","title":"","agents":["Pi"],"outcome":"completed","startedAt":"20","spans":['
-    b'{"cells":[["Agent run","",true,true,false,false,"USD"]],"session":"","first":"","firstFigures":"","start":1,"end":1,'
-    b'"includesSubagents":true}]}'
+    b'{"cells":[["Agent run","",true,true,false,false,"USD"]],"session":"","first":"","firstFigures":"",'
+    b'"start":1,"end":1,"includesSubagents":true,"unnamed":true}]}'
 )
 _FIGURES = {"promptTokens": None, "outputTokens": None, "estimatedCostUsd": None}
 _FROM_SPANS = {*_FIGURES, "costs", "complete", "tokensComplete", "listPrice", "unpriced"}

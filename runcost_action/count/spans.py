@@ -19,6 +19,7 @@ class Claim(Struct, eq=False):
 
     run: int  # Claims of one run share no spending. Where claims are equal, the lowest number gets the spending.
     span: Span
+    joined_from: Sequence[Span] = ()  # The run's own spans, if `span` stands for several.
     share: list[Cell] | None = None  # None while the span is all its own.
     covered_by: "Claim | None" = None
     paid_by: int | None = None  # A run that got some of this claim's spending.

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta, timezone
 from math import fsum
 
+from runcost_action.agents.shared.session import Session
 from runcost_action.count.models import published_name
 from runcost_action.count.sums import sum_known
 from runcost_action.count.tally import Sum, Tally
@@ -14,14 +15,20 @@ _LATEST_MS = 253_402_214_400_000  # The last day that a datetime can hold.
 
 
 def steps_of(tallies: list[Tally]) -> tuple[Step, ...]:
+    """Steps with the same name are numbered in the order that they started."""
     names = [tally.session.name or ("Subagent" if tally.session.subagent else "Session") for tally in tallies]
     uses, numbers = Counter(names), dict.fromkeys(names, 0)
-    steps = []
-    for tally, name in zip(tallies, names, strict=True):
-        numbers[name] += 1
-        is_given_by_user = tally.session.name and not tally.session.subagent
-        steps.append(_step(tally, name if is_given_by_user or uses[name] == 1 else f"{name} {numbers[name]}"))
-    return tuple(steps)
+    for index in sorted(range(len(tallies)), key=lambda index: _start(tallies[index].session) or 0):
+        name, session = names[index], tallies[index].session
+        is_given_by_user = session.name and not session.subagent
+        if uses[name] > 1 and not is_given_by_user:
+            numbers[name] += 1
+            names[index] = f"{name} {numbers[name]}"
+    return tuple(map(_step, tallies, names))
+
+
+def _start(session: Session) -> int | None:
+    return session.started or (session.usage[0].at if session.usage else None)
 
 
 def moment(epoch_ms: int | None) -> datetime | None:
@@ -56,7 +63,7 @@ def _step(tally: Tally, name: str) -> Step:
         tokens=_tokens(tally.sums),
         tool_calls=session.tool_calls,
         chunks=session.chunks,
-        started_at=moment(session.started or (session.usage[0].at if session.usage else None)),
+        started_at=moment(_start(session)),
         duration_ms=session.duration_ms,
     )
 

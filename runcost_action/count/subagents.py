@@ -27,10 +27,11 @@ def join_subagents(claims: list[Claim]) -> list[Claim]:
             kept.append(claim)
     for claim in kept:
         if spans := subagents.pop((claim.run, claim.span.session), None):
-            claim.span = replace(joined([claim.span, *spans]), includes_subagents=True)
+            claim.joined_from = [claim.span, *spans]
+            claim.span = replace(joined(claim.joined_from), includes_subagents=True)
     for (run, parent), spans in subagents.items():
         alone = replace(joined(spans), session=parent, parent=parent, spent_before=None, includes_subagents=True)
-        kept.append(Claim(run, alone))
+        kept.append(Claim(run, alone, joined_from=spans))
     return kept
 
 
