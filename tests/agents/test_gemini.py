@@ -213,10 +213,13 @@ def test_a_second_prompt_that_only_fits_in_a_runs_statistics_is_labelled(tmp_pat
     assert (report.prompt_tokens, "gemini-unmatched" in codes(report)) == (prompt, said)
 
 
-@pytest.mark.parametrize("broken", [b"{\n" + output(5), output(5).removeprefix(b"{\n")])
-def test_a_document_with_a_broken_first_line_is_not_passed_over(tmp_path, broken):
+def test_a_stray_brace_before_a_document_loses_nothing(tmp_path):
+    assert recorded(write_log(tmp_path / "out.json", b"{\n", output(5))).prompt_tokens == 5
+
+
+def test_a_document_with_a_broken_first_line_is_not_passed_over(tmp_path):
     write_log(tmp_path / "plan/out.json", output(100))
-    write_log(tmp_path / "build/out.json", broken)
+    write_log(tmp_path / "build/out.json", output(5).removeprefix(b"{\n"))
     report = recorded(tmp_path)
     assert report.prompt_tokens == 100
     assert not report.tokens_complete

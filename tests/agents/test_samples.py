@@ -13,6 +13,7 @@ from tests.logs import answer, cases, codes, expected, header, write_log
 RELABELLED = {"codex-both-resume-fork": ("gpt-5.5", "gpt-6-sol", (536, 15))}
 # No log names these models: opencode 2 leaves its title's out, and Kilo's output names none.
 UNNAMED = {"opencode2-plain": "claude-haiku-5-5", "kilo-run": "claude-sonnet-4-6"}
+ALIASES = {"custom:sonnet-0": "claude-sonnet-4-6"}  # Droid knows a custom model only by the user's name for it.
 ROUNDING = 5e-5  # The true costs of the messy inputs have four decimals.
 
 
@@ -30,7 +31,8 @@ WITH_USAGE = [case for case in cases("agents") if due_in_logs(expected("agents",
 def split_by_model(report):
     split = Counter()
     for row in (row for stage in report.stages for row in stage.models if row.prompt_tokens):
-        split.update({(row.model, 0): row.prompt_tokens, (row.model, 1): row.output_tokens})
+        model = ALIASES.get(row.model, row.model)
+        split.update({(model, 0): row.prompt_tokens, (model, 1): row.output_tokens})
     return split
 
 
