@@ -27,11 +27,7 @@ class Download:
     path: Path  # a zip, a single file or a folder
 
 
-def download_artifacts(forge: Forge, *rest: object) -> list[Download]:  # OLD
-    return _download_artifacts(forge, *rest[-4:])  # type: ignore[arg-type]
-
-
-def _download_artifacts(forge: Forge, pattern: str, run: SourceRun, folder: Path, progress: Progress) -> list[Download]:
+def download_artifacts(forge: Forge, pattern: str, run: SourceRun, folder: Path, progress: Progress) -> list[Download]:
     """The newest artifact of each name that matches, in order of name."""
     listed = _list(forge, pattern, run)
     chosen = [listed[name] for name in _matching(listed, pattern)]

@@ -32,7 +32,11 @@ _STATUSES = {
     r"error: 403|permission denied for writing": 403,
     r"repository '.*' not found": 404,
 }
-_PROTECTED = re.compile(r"protected|repository rule violations|hidden ref|funny ref", re.IGNORECASE)
+# What is left out when git's output is quoted: its hints, its prefixes, and the name of the scratch ref.
+_NOISE = re.compile(
+    rf"^(hint:|To |error: failed to push).*|\b(remote|error|fatal):(?! \d)|! \[.*{_COMMITTED} -> \S+", re.MULTILINE
+)
+_DECLINED = re.compile(r"\[remote rejected\].*\(.*(declined|hidden ref)")
 
 
 class Clone:
@@ -139,16 +143,17 @@ class Clone:
 
     def _failure(self, purpose: Purpose, output: str) -> ForgeError:
         output = self._config.without_tokens(output).replace(self._credentials, "***")
-        lines = [line for line in output.splitlines() if not line.startswith(("hint:", "To ", "error: failed to push"))]
-        said = shorten(" ".join(lines), 240, placeholder="...").rstrip(".")
+        said = shorten(_NOISE.sub("", output), 240, placeholder="...").rstrip(".")
         cause = f"Could not {purpose.action}: {said or 'git failed'}."
         if "couldn't find remote ref" in output:
             return _NoSuchRefError(cause, "")
         for pattern, status in _STATUSES.items():
             if re.search(pattern, output, re.IGNORECASE):
                 return ForgeError(cause, remedy_for(status, purpose, self._config))
-        if "[remote rejected]" in output and _PROTECTED.search(output.replace(self._ref, "")):
-            return ForgeError(cause, "Let the token push to it, or set `ledger` to a name that is not protected.")
+        if _DECLINED.search(output):
+            # Tried twice, since Gitea 1.25 tells a job that meets a protected branch only of an internal error.
+            remedy = "If it is protected, let the token push to it, or set `ledger` to a name that is not protected."
+            return TransientError(cause, remedy, attempts=2)
         return TransientError(cause)
 
 

@@ -16,10 +16,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Reference:
-    """A pull request of the configured repository.
-
-    A runner may know its forge by an internal address, so a URL's server is checked when the forge has answered.
-    """
+    """A pull request of the configured repository. The URL's server is not known to be right until `check_server`."""
 
     number: int
     url: str
@@ -47,6 +44,19 @@ def parse_reference(text: str, config: ForgeConfig) -> Reference:
             f"Set `pr` to a pull request of {config.repository}.",
         )
     return Reference(address.number, text.rstrip("/"))
+
+
+def check_server(forge: Forge, reference: Reference) -> None:
+    """Refuse a URL on another forge. A runner may know its own by an internal address, so the forge is asked."""
+    asked = pull_request_address(reference.url)
+    if asked is None or asked.is_on(forge.config.server_url):
+        return
+    public = pull_request_address(forge.retry(lambda: forge.pull_request(reference.number)).html_url)
+    server = public.server if public else forge.config.server_url
+    if not asked.is_on(server):
+        raise ForgeError(
+            f"{reference.url} is not on this forge, which is {server}.", "Set `pr` to a pull request of this forge."
+        )
 
 
 def event_pull_request(forge: Forge) -> Reference | None:

@@ -4,13 +4,12 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 from runcost_action.errors import ForgeError, RunCostError
 from runcost_action.forge import pull_requests
 from runcost_action.forge.client import Forge, connect
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.pull_requests import Reference, numbered, parse_reference
+from runcost_action.forge.pull_requests import Reference, check_server, numbered, parse_reference
 from runcost_action.forge.records import PullRequest
 from runcost_action.forge.workflow_runs import SourceRun, resolve_run, run_url
 from runcost_action.report import Origin, Report
@@ -36,6 +35,7 @@ class Target:
         self._source: SourceRun | None = None
         self._given: Reference | None = None
         self._of_event: Reference | None = None
+        self._claimed: int | None = None  # the pull request that the chosen run names as its own
         self._error: RunCostError | None = None
         try:
             config = configure()
@@ -82,13 +82,7 @@ class Target:
                 return True
         return self._event_is_from_fork
 
-    def find(self, choices: list[Choice], report: Report, logs_from_fork: bool | None = None) -> Any:  # OLD
-        found = self._find(choices, report)
-        if found is None and logs_from_fork is not None:
-            raise NoPullRequestError("No pull request is named.", "Set `pr`.")
-        return found
-
-    def _find(self, choices: list[Choice], report: Report) -> Reference | None:
+    def find(self, choices: list[Choice], report: Report) -> Reference | None:
         """`pr`, else the pull request that the run names, else the one found by the event, branch or issue."""
         if self._error and not (self._forge or self._pr):
             raise NoPullRequestError(self._error.cause, self._error.remedy)
@@ -99,6 +93,8 @@ class Target:
             urls = [report.pull_request]
         elif not urls and saved.pull_request and not (self._given or self._branch):
             urls = [numbered(saved.pull_request, config).url]
+        named = named_pull_request(urls[0]) if urls else None
+        self._claimed = named[1] if named else saved.pull_request
 
         if self._given:
             self._refuse_another_for_a_fork(self._given)
@@ -114,6 +110,7 @@ class Target:
             issue = next((c.run.issue for c in choices if c.run.issue), saved.issue)
             return self._search(branch, issue)
 
+        check_server(self.forge, reference)
         picked = {choice.run.pr_url for choice in choices if choice.by_name}
         for url in urls:
             if url not in picked and named_pull_request(url) not in (None, named_pull_request(reference.url)):
@@ -136,13 +133,17 @@ class Target:
         is_events = pull.number == event.pull_number if pull and self._given else not (branch or own.issue)
         if is_events and event.branch != event.default_branch:
             branch = branch or event.branch
+        # The chosen run is on the pull request that was found. An earlier one, such as a planning run, keeps its own.
+        number = own.pull_request
+        if number in (None, self._claimed):
+            number = pull.number if pull else None
         first_published = own if own.workflow or own.run_url else self._workflow
         return Origin(
             repository=config.repository,
             workflow=first_published.workflow,
             job=first_published.job,
             run_url=first_published.run_url,
-            pull_request=own.pull_request or (pull.number if pull else None),
+            pull_request=number,
             issue=own.issue or event.issue_number,
             branch=branch or None,
         )
@@ -214,9 +215,6 @@ class Target:
             return Origin()
         job = config.job if source.id == config.run_id else None
         return Origin(workflow=source.workflow, job=job or None, run_url=run_url(self.forge, source))
-
-    def connection(self) -> tuple[Forge, ForgeConfig]:  # OLD
-        return self.forge, self.forge.config
 
 
 def reason_to_skip(choices: list[Choice], *, has_pull_request: bool) -> str | None:

@@ -5,13 +5,7 @@ import json
 from runcost_action.forge.artifacts import download_artifacts
 from runcost_action.forge.client import connect
 from runcost_action.forge.config import forge_config
-from runcost_action.forge.pull_requests import parse_reference
 from runcost_action.forge.workflow_runs import resolve_run
-from runcost_action.publish.editing import edit_description
-
-
-def add_cost(body):
-    return body if body.endswith("[cost]") else body + "[cost]"
 
 
 def event(folder, name, payload):
@@ -31,10 +25,6 @@ class Client:
         self.config = forge_config(environ | changes, "", "")
         self.forge = connect(self.config)
         self.progress = []
-
-    def edit(self, pr=1, edit=add_cost, dry_run=False, recheck=False):
-        reference = parse_reference(str(pr), self.config)
-        return edit_description(self.forge, self.config, reference, edit, dry_run=dry_run, recheck=recheck)
 
     def write(self, number, body):
         return self.forge.set_description(self.forge.pull_request(number), body)

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from runcost_action.errors import ForgeError, SettingError
-from runcost_action.forge.config import forge_config
+from runcost_action.forge.config import forge_config, repository_config
 from tests.forge.client import event
 
 REPOSITORY = {"GITHUB_REPOSITORY": "author/demo"}
@@ -132,3 +132,37 @@ def test_heavy_libraries_load_only_when_needed(modules, expected):
     imports = "".join(f"import runcost_action.{module};" for module in modules.split())
     code = f"{imports} import sys; print(sorted({{'github', 'markdown_it', 'requests'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == expected
+
+
+@pytest.mark.parametrize(
+    ("repo", "environ", "git_url", "token"),
+    [
+        (" a/b ", {"GITHUB_REPOSITORY": "other/repo"}, "https://github.com/a/b.git", "github"),
+        ("https://github.com/a/b.git", {}, "https://github.com/a/b.git", "github"),
+        ("https://forge.invalid/git/a/b/", {}, "https://forge.invalid/git/a/b.git", ""),
+        ("https://forge.invalid/a/b", {"GITEA_TOKEN": "gitea"}, "https://forge.invalid/a/b.git", "gitea"),
+        (
+            "https://x.test/a/b",
+            {"GITHUB_API_URL": "https://x.test/api/v3"},
+            "https://x.test/a/b.git",
+            "github",
+        ),
+        (
+            "a/b",
+            {"GITHUB_API_URL": "https://x.test/api/v3", "GITHUB_SERVER_URL": "https://github.com"},
+            "https://x.test/a/b.git",
+            "github",
+        ),
+    ],
+)
+def test_a_repository_named_at_a_terminal(repo, environ, git_url, token):
+    config = repository_config({"GITHUB_TOKEN": "github"} | environ, repo)
+    assert config.git_url == git_url
+    assert config.token == token
+
+
+@pytest.mark.parametrize("repo", ["b", "https://user:secret@forge.invalid/a/b", "https://elsewhere.invalid/a/b"])
+def test_a_repository_that_is_not_on_the_forge_is_refused(repo):
+    with pytest.raises(SettingError, match="`repo` is") as failure:
+        repository_config({"GITHUB_API_URL": "https://forge.invalid/api/v1"}, repo)
+    assert "secret" not in str(failure.value)

@@ -1,9 +1,12 @@
+from datetime import datetime, timezone
+
 import pytest
 
 from runcost_action.errors import ForgeError
 from runcost_action.forge.pull_requests import branch_pull_request, event_pull_request, workflow_pull_request
+from runcost_action.forge.records import Branch, PullRequest, Repository
 from tests.forge.client import Client, event, workflow_run
-from tests.lab.server import Reply
+from tests.lab.server import Reply, after, status
 
 
 def by_event(environ):
@@ -93,3 +96,63 @@ def test_a_list_needs_only_numbers_and_heads_and_may_hold_a_null(fake_forge, tmp
     fake_forge.inject(lambda *_: Reply(200, [{"number": 1, "head": {"sha": pull["head"]["sha"]}}]), at=2)
     assert by_branch(fake_forge.environ(), "topic") == 1
     assert by_event(fake_forge.environ() | workflow_run(tmp_path, pull)) == 1
+
+
+def test_all_pull_requests_come_with_their_state_and_branch(any_forge):
+    for branch in ("merged", "dropped", "open"):
+        any_forge.new_pr("Text", branch=branch, title=f"Is {branch}")
+    any_forge.close_pr(1, merged=True)
+    any_forge.close_pr(2)
+    pulls = sorted(Client(any_forge.environ()).forge.all_pull_requests(), key=lambda pull: pull.number)
+    assert [pull.branch for pull in pulls] == ["merged", "dropped", "open"]
+    assert [pull.state for pull in pulls] == ["closed", "closed", "open"]
+    assert [pull.merged for pull in pulls] == [True, False, False]
+    assert [pull.closed_at is None for pull in pulls] == [False, False, True]
+    assert not any(pull.from_fork for pull in pulls)
+    assert (pulls[0].title, pulls[0].body) == ("Is merged", "Text")
+
+
+@pytest.fixture
+def nine_days(fake_forge):
+    """Pull request N was updated on day 10 - N. A page holds two."""
+    fake_forge.max_page_size = 2
+    for day in range(9, 0, -1):
+        fake_forge.new_pr(updated_at=f"2026-07-0{day}T00:00:00Z")
+    return Client(fake_forge.environ()).forge
+
+
+def test_paging_stops_at_the_date_and_repeats_only_a_failed_page(fake_forge, nine_days):
+    fake_forge.inject(status(502), at=2)
+    pulls = nine_days.all_pull_requests(since=datetime(2026, 7, 7, tzinfo=timezone.utc))
+    assert [pull.number for pull in pulls] == [1, 2, 3]
+    assert [request.query.get("page", "1") for request in fake_forge.requests] == ["1", "2", "2", "1"]
+
+
+def test_a_pull_request_that_is_edited_during_paging_is_listed_once(fake_forge, nine_days):
+    fake_forge.inject(after(lambda: fake_forge.set_body(8, "Edited")))
+    assert sorted(pull.number for pull in nine_days.all_pull_requests()) == list(range(1, 10))
+
+
+@pytest.mark.parametrize("body", [b"<html>", b"", b'{"cut', b"7", b"[7]", b'{"message": "Hello"}'])
+def test_a_strange_reply_is_never_an_empty_list(fake_forge, body):
+    fake_forge.inject(lambda *_: Reply(200, body), lasting=True)
+    forge = Client(fake_forge.environ()).forge
+    for ask in (lambda: list(forge.all_pull_requests()), lambda: forge.artifacts(1), lambda: forge.pull_request(1)):
+        with pytest.raises(ForgeError, match="not what a forge sends"):
+            ask()
+
+
+@pytest.mark.parametrize(
+    ("text", "issues"),
+    [
+        ("Closes #7.", {7}),
+        ("- FIXED: #7, resolves #8 and #9\r\n(fix #10)", {7, 8, 10}),
+        ("Closes Author/demo#7, closes other/repo#8", {7}),
+        ("Resolves https://host/git/author/Demo/issues/7, fixes https://host/other/repo/issues/8", {7}),
+        ("See #7. Prefixes #8, hot-fix #9, fixes #10px, fixes\n#11", set()),
+        ("<!-- For example:\nFixes #1 -->\n`closes #2` ``closes #3``\n```\ncloses #4\n```\nCloses #5", {5}),
+        ("```\ncloses #1", set()),
+    ],
+)
+def test_the_issues_that_a_description_closes(text, issues):
+    assert PullRequest(1, body=text, base=Branch(repo=Repository("author/Demo"))).closes == issues

@@ -1,1 +1,0 @@
-from runcost_action.forge.client import Forge as Forge

@@ -1,1 +1,0 @@
-from runcost_action.forge.pull_requests import Reference as Reference
