@@ -55,7 +55,6 @@ def test_damaged_samples_are_refused_with_file_line_and_remedy(case):
         (b'{"type":"message","id":"b","mess\n', "not valid JSON"),
         (b'{"type":"message","id":"b","mess', "not valid JSON"),
         (b"plain text\n", "not valid JSON"),
-        (json.dumps(answer("b")).encode() * 2 + b"\n", "not valid JSON"),
         (answer(None), "no id"),
         (answer(""), "no id"),
         (answer("b", input=None), "got `null` - at `..message.usage.input`"),
@@ -97,6 +96,13 @@ def test_each_kind_of_damage_names_its_line(tmp_path, record, problem):
 def test_records_without_new_spending_add_nothing(tmp_path, record):
     write_log(tmp_path / "s.jsonl", header(), answer("a"), record)
     assert totals(summarize(tmp_path)) == (123, 10, 0.5)
+
+
+def test_two_whole_records_on_a_line_both_count(tmp_path):
+    line = json.dumps(answer("a")) + json.dumps(answer("b")) + "\n"
+    report = summarize(write_log(tmp_path / "s.jsonl", header(), line.encode()))
+    assert report.estimated_cost_usd == 1
+    assert report.complete
 
 
 def test_a_summary_takes_the_last_model_and_a_tool_none(tmp_path):

@@ -1,6 +1,5 @@
 """Factory: a run's events as NDJSON, as a saved event stream, or in the SQLite store."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from operator import itemgetter
@@ -14,7 +13,7 @@ from runcost_action.agents.factory import events, store
 from runcost_action.agents.factory.commands import commands_in
 from runcost_action.agents.shared.contract import Agent, BinaryFormat, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, covered
-from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session, gap
+from runcost_action.agents.shared.session import Damage, RunInfo, Session, gap
 from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.listing import LogFile
 from runcost_action.report import USD, Context, Outcome
@@ -26,13 +25,9 @@ _OUTCOMES: dict[type, Outcome] = {
     events.RunFailed: "failed",
     events.RunCancelled: "cancelled",
 }
-_CONSOLE_LINE = re.compile(rb'^(?:\S+Z )?\[\d+\] (?:RunStarted|AgentStep\w+|AgentChunk) \{"', re.MULTILINE)
 
 CHILD_MISSING = gap("factory-child-missing", "A Factory run started child runs whose logs are missing.")
 START_MISSING = gap("factory-start-missing", "A Factory log begins partway through its run.")
-CONSOLE = Caveat(
-    "factory-console", "Factory's console output names no run and is not read. Upload `events.ndjson` or `factory.db`."
-)
 
 
 class _Step(Struct):
@@ -233,5 +228,4 @@ AGENT = Agent(
         BinaryFormat(recognises=store.is_store, content=store.read_events),
         BinaryFormat(recognises=store.lacks_its_wal, content=store.WAL_MISSING),
     ),
-    unread_text=((_CONSOLE_LINE, CONSOLE),),
 )

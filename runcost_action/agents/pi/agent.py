@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from runcost_action.agents.pi import records
 from runcost_action.agents.pi.launches import Launch
@@ -15,7 +16,7 @@ from runcost_action.agents.shared.measures import context_of, duration_ms, readi
 from runcost_action.agents.shared.session import Caveat, Damage, Session, gap
 from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.records import Medium
-from runcost_action.report import Context, Outcome
+from runcost_action.report import Outcome
 
 NAME = "Pi"
 _OUTCOMES: dict[str | None, Outcome] = {
@@ -40,15 +41,19 @@ SUBAGENT_MISSING = gap(
 def _assemble(logs: list[Log[Batch]]) -> Iterator[Session | Damage]:
     traces = traces_of(logs)
     family = Family(traces)
-    in_use = {label for trace in traces if trace.whole.usage for label in (trace.header.id, *trace.whole.labels)}
+
+    @cache
+    def answered() -> set[str | None]:
+        """A log that was killed before its first answer is a step too, unless it belongs to one of these sessions."""
+        headers = {trace.header.id for trace in traces if trace.whole.usage and trace.header.id}
+        return {*headers, *(label for trace in traces if trace.whole.usage for label in trace.whole.labels)}
+
     for trace in traces:
+        whole = trace.whole
         # A version 1 session has no ids at all, and a fork of one copies those entries under a newer header.
-        without_id = trace.whole.without_id
-        if without_id and trace.is_own(without_id.at) and (trace.header.needs_ids or trace.whole.has_ids):
-            yield Damage(trace.log.file, without_id.offset, "an entry with usage has no id")
-        # A log that was killed before its first answer is a step too, unless another log of the session has more.
-        is_unanswered = trace.waiting and not trace.whole.echoes and (trace.header.id or "") not in in_use
-        if trace.whole.usage or trace.echoes or is_unanswered:
+        if whole.without_id and trace.is_own(whole.without_id.at) and (trace.header.needs_ids or whole.has_ids):
+            yield Damage(trace.log.file, whole.without_id.offset, "an entry with usage has no id")
+        if whole.usage or trace.echoes or (trace.waiting and not whole.echoes and trace.header.id not in answered()):
             yield _session(trace, family)
         for launch in family.unlogged.get(trace, ()):
             yield _from_parents_record(trace, launch)
@@ -68,6 +73,7 @@ def _session(trace: PiTrace, family: Family) -> Session:
     tool_results, compactions = whole.tool_results, whole.compactions
     if header.is_fork:
         tool_results, compactions = [*filter(trace.is_own, tool_results)], [*filter(trace.is_own, compactions)]
+    last_prompt = [whole.context] if isinstance(whole.context, int) else []
     return Session(
         file=trace.log.file,
         stage=trace.log.stage,
@@ -75,29 +81,24 @@ def _session(trace: PiTrace, family: Family) -> Session:
         usage=trace.usage + trace.echoes if trace.echoes else trace.usage,
         # A session of nothing but copies is left out of the report, and one that waits for its first answer must stay.
         inherited=trace.inherited if trace.usage or not trace.waiting else [],
-        id=header.id,
+        id=trace.id,
         name=_subagent_name(agent) if agent else None,
         subagent=bool(agent or parent or header.is_transcript),
-        parent=parent.header.id if parent else None,
+        parent=parent.id if parent else None,
         started_by=launch.call if launch else None,
         project=header.project,
         model=whole.model,
         outcome="unfinished" if trace.waiting else _OUTCOMES.get(whole.stop_reason),
-        context=_context(trace),
+        context=context_of(readings_of(trace.echoes) if trace.echoes else last_prompt),
         compactions=compactions,
         started=header.started,
         duration_ms=duration_ms(header.started, whole.ended),
         tool_calls=None if trace.echoes else len(tool_results),
         caveats=tuple(caveats),
-        transcripts=tuple(trace.transcripts),
+        transcripts=trace.transcripts,
+        includes_subagents=trace in family.vouching,
         spent_before=None if trace.echoes and not header.is_transcript else (0, 0),  # It may have resumed a session.
     )
-
-
-def _context(trace: PiTrace) -> Context | None:
-    if trace.echoes:
-        return context_of(readings_of(trace.echoes))
-    return context_of([used]) if isinstance(used := trace.whole.context, int) else None
 
 
 def _from_parents_record(parent: PiTrace, launch: Launch) -> Session:
@@ -114,9 +115,10 @@ def _from_parents_record(parent: PiTrace, launch: Launch) -> Session:
         stage=parent.log.stage,
         agent=NAME,
         usage=[usage],
+        id=launch.run,
         name=_subagent_name(launch.agent or ""),
         subagent=True,
-        parent=parent.header.id,
+        parent=parent.id,
         started_by=launch.call,
         project=parent.header.project,
         started=launch.called,

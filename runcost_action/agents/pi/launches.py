@@ -10,6 +10,7 @@ from runcost_action.files.lines import JSON_FAULTS, repair
 from runcost_action.files.records import decoder
 
 RUN_ID = r"[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?"
+_RUN_LABEL = re.compile(rf"{RUN_ID} \d+")
 _SESSION_PATH = re.compile(rf"(?:^|/)({RUN_ID})/run-(\d+)/session\.jsonl$")
 _TRANSCRIPT_PATH = re.compile(rf"(?:^|/)({RUN_ID})_[^/]+?(?:_(\d+))?_transcript\.jsonl$")
 _FORK_PATH = re.compile(rf"Z_({RUN_ID})\.jsonl$")
@@ -31,6 +32,10 @@ class Launch(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     is_sum: bool = False  # `spent` is not given subagent by subagent, so it may repeat other launches.
     background: str | None = None  # The id of the background job that it is part of.
     pending: bool = False  # It stands for a whole background job, whose subagents a later result may list.
+
+    @property
+    def run(self) -> str | None:
+        return next((label for label in self.labels if _RUN_LABEL.fullmatch(label)), None)
 
 
 class _Spent(Struct, rename="camel"):

@@ -12,10 +12,17 @@ Start = tuple[PiTrace, Launch]  # A parent, and its record of one subagent.
 
 
 class Family:
+    """Which trace started which, and which subagents are missing.
+
+    A launch is matched to its logs by a label, such as its run id, or else by its time and figures. With no log, it is
+    counted from the parent's record, unless a log that nobody claimed began during the call and so may be its own.
+    """
+
     def __init__(self, traces: list[PiTrace]) -> None:
         self.start_of: dict[PiTrace, Start] = {}
         self.lacking: set[PiTrace] = set()  # Parents of subagents whose logs are missing or cut short.
         self.unlogged: dict[PiTrace, list[Launch]] = defaultdict(list)  # By parent: figures that no log can repeat.
+        self.vouching: set[PiTrace] = set()  # Parents of subagents that count without their own session files.
         if not (starts := _starts(traces)):
             return
         self._by_start = sorted((trace for trace in traces if trace.header.started), key=_started)
@@ -33,6 +40,7 @@ class Family:
         unmatched = [start for start in unmatched if not self._claim_by_figures(*start)]
         for parent, launch in unmatched:
             self._settle(parent, launch)
+        self.vouching = {*self.unlogged, *(parent for log, (parent, _) in self.start_of.items() if log.echoes)}
 
     def _claim(self, logs: list[PiTrace], parent: PiTrace, launch: Launch) -> None:
         """A resumed subagent has one log and several launches, which together must not exceed it."""

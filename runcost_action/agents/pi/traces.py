@@ -1,7 +1,5 @@
 """Pi's batches as traces, each of which is one copy of one session, whichever way the files were cut or joined."""
 
-from collections.abc import Iterator
-
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,13 +16,18 @@ class PiTrace(Struct, eq=False, gc=False):
     log: Log[Batch]  # Where it starts.
     header: Header
     batches: list[Batch]
-    transcripts: list[tuple[LogFile, str]]
+    transcripts: tuple[tuple[LogFile, str], ...]
     whole: Batch  # The batches as one.
     # These are settled by comparing it with the other traces.
     usage: list[Usage] = []  # What it spent itself.
     inherited: list[Usage] = []
     echoes: list[Usage] = []  # Those that no session file holds.
     waiting: bool = False
+
+    @property
+    def id(self) -> str | None:
+        """A subagent goes by its run, which its session, its transcript and its parent's record all name."""
+        return self.whole.labels[0] if self.whole.labels else self.header.id
 
     def is_own(self, at: int | None) -> bool:
         """A fork starts with copies of its parent's entries, which are older than its header."""
@@ -33,12 +36,18 @@ class PiTrace(Struct, eq=False, gc=False):
 
 def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
     """Earliest first."""
-    traces = _join_continuations([trace for log in logs for trace in _traces_in(log)])
+    traces: list[PiTrace] = []
+    for log in logs:
+        traces += _traces_in(log)
+    traces = _join_continuations(traces)
     for trace in traces:
         if len(trace.batches) > 1:
             trace.whole = _join(trace.batches)
-        trace.waiting = bool(trace.whole.waiting)
-    traces = _in_order(traces)
+        trace.waiting = trace.whole.waiting is True
+    traces.sort(key=lambda trace: trace.log.order(trace.header.started))
+    ids = {trace.header.id for trace in traces}
+    if None in ids or len(ids) < len(traces):
+        traces = _with_copies_in_order(traces)
     summary_models: dict[tuple[str, int | None], str | None] = {}
     for trace in traces:
         usage = _with_summary_models(trace.whole, summary_models) if trace.whole.summaries else trace.whole.usage
@@ -50,17 +59,17 @@ def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
     return traces
 
 
-def _traces_in(log: Log[Batch]) -> Iterator[PiTrace]:
-    trace = None
+def _traces_in(log: Log[Batch]) -> list[PiTrace]:
+    traces: list[PiTrace] = []
     for batch in log.facts:
-        header = batch.header
-        if trace and (header is None or (header.is_transcript and header.id == trace.header.id)):
-            trace.batches.append(batch)
-            continue
-        # The narrator keeps a file's first session under the empty key, and later ones under their ids.
-        key = header.id if trace and header and header.id else ""
-        trace = PiTrace(log, header or _NO_HEADER, [batch], [(log.file, key)], batch)
-        yield trace
+        header = batch.header or _NO_HEADER
+        if traces and (header is _NO_HEADER or (header.is_transcript and header.id == traces[-1].header.id)):
+            traces[-1].batches.append(batch)
+        else:
+            # The narrator keeps a file's first session under the empty key, and later ones under their ids.
+            key = header.id if traces and header.id else ""
+            traces.append(PiTrace(log, header, [batch], ((log.file, key),), batch))
+    return traces
 
 
 def _join_continuations(traces: list[PiTrace]) -> list[PiTrace]:
@@ -116,21 +125,15 @@ def _last_context(batches: list[Batch]) -> ContextAfter:
     return context
 
 
-def _in_order(traces: list[PiTrace]) -> list[PiTrace]:
-    """Orders sessions by their start, and the copies of one session so that each stage gets what it added.
+def _with_copies_in_order(traces: list[PiTrace]) -> list[PiTrace]:
+    """Orders the copies of one session so that each stage gets what it added.
 
     Say `plan/` has a copy with 3 answers, and `build/` has copies with 4 and 5. The order is 3, 5, 4: Plan gets three
     answers, Build gets two in one step, and the copy with 4 adds nothing. Only the fullest tells how the session ends.
     """
-    traces = sorted(traces, key=lambda trace: trace.log.order(trace.header.started))
     copies: dict[object, list[PiTrace]] = {}
     for trace in traces:
-        spending = trace.whole.usage or trace.whole.echoes
-        # Each `pi --mode json --continue` prints the same header, but its own answers only.
-        opening = spending[0].key if spending and not (trace.whole.usage and trace.header.id) else None
-        copies.setdefault((trace.header.id or opening or trace, opening), []).append(trace)
-    if len(copies) == len(traces):
-        return traces
+        copies.setdefault(_original(trace), []).append(trace)
     for group in copies.values():
         fullest = max(group, key=_progress)
         in_stage: dict[str, tuple[int, int]] = {}
@@ -140,6 +143,16 @@ def _in_order(traces: list[PiTrace]) -> list[PiTrace]:
         group.sort(key=_progress, reverse=True)
         group.sort(key=lambda trace: in_stage[trace.log.stage])
     return [trace for group in copies.values() for trace in group]
+
+
+def _original(trace: PiTrace) -> object:
+    """Equal for the copies of one log. Each `pi --mode json --continue` is another log, under the same header."""
+    whole = trace.whole
+    if whole.echoes and not whole.usage:
+        return trace.header.id, whole.echoes[0].key
+    if trace.header.id:
+        return trace.header.id
+    return (None, whole.usage[0].key) if whole.usage else trace
 
 
 def _progress(trace: PiTrace) -> tuple[int, int]:
