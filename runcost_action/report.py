@@ -146,7 +146,7 @@ class Span(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True
     parent: Annotated[str, Meta(description="For a subagent, the `session` of the main agent above it.")] = ""
     forked_from: Annotated[str, Meta(description="The `session` that `carried` came from.")] = ""
     includes_subagents: bool = False
-    unnamed: Annotated[bool, Meta(description="A subagent that is known only from its parent's log.")] = False
+    unnamed: Annotated[bool, Meta(description="A subagent whose own session id is not known.")] = False
     sessions: Annotated[
         str | None,
         Meta(description="In a shortened record, the start of the hash of each session that this span stands for."),

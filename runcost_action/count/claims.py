@@ -24,7 +24,7 @@ from runcost_action.count.spans import (
     sessions_in,
     spent_after,
 )
-from runcost_action.count.subagents import join_subagents
+from runcost_action.count.subagents import join_subagents, name_subagents
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import Cell, Span
 
@@ -40,6 +40,7 @@ def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
     The runs numbered below `paid_first` get their spending before any other run does.
     """
     take_out_forked_history(claims)
+    name_subagents(claims)
     claims = join_subagents(claims)
     claims = _join_bundled(claims)
     for indexes in linked(_keys(claim.span) for claim in claims):
@@ -85,16 +86,16 @@ def _join_bundled(claims: list[Claim]) -> list[Claim]:
 def _share_out_session(claims: list[Claim], paid_first: int) -> None:
     counted: dict[Claim, list[Claim]] = {}  # Each with the claims that it covers.
     by_beginning: dict[Hashable, Claim] = {}
-    firsts = {(claim.run, claim.span.first) for claim in claims if claim.span.first}
+    twins = {(claim.run, claim.span.first, tokens_in(claim.span.cells)) for claim in claims if claim.span.first}
     for claim in sorted(claims, key=_fullness, reverse=True):
-        span = claim.span
+        span, size = claim.span, tokens_in(claim.span.cells)
         beginnings = [key for key in (span.first, span.spent_before) if key and key != FROM_THE_START]
         rivals = [*(by_beginning[key] for key in beginnings if key in by_beginning), *islice(counted, _MOST_RIVALS)]
-        # A run that has a span with the same beginning has shown that its other spans are apart from this one.
+        # A run that has this very span has shown that its other spans are apart from it.
         relations = {
             rival: _relation(span, rival.span)
             for rival in rivals
-            if rival.run != claim.run and (rival.span.first == span.first or (rival.run, span.first) not in firsts)
+            if rival.run != claim.run and (rival.span.first == span.first or (rival.run, span.first, size) not in twins)
         }
         overlapping = [rival for rival, relation in relations.items() if relation != "apart"]
         if not overlapping:

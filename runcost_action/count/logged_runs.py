@@ -123,7 +123,7 @@ def _spans(tallies: list[Tally], parents: dict[str | None, str], reached: dict[s
 
 def _root(session: Session, parents: dict[str | None, str]) -> str | None:
     """The id of the main session above a subagent."""
-    root = session.parent or (session.id if session.subagent and session.includes_subagents else None)
+    root = session.parent
     for _ in range(len(parents)):
         if root not in parents or parents[root] == root:
             break
@@ -155,7 +155,7 @@ def _span(tally: Tally, root: str | None, *, is_in_parent: bool) -> Span:
         parent=hash_of(root) if root else "",
         forked_from=hash_of(session.forked_from) if session.forked_from else "",
         includes_subagents=session.includes_subagents or is_in_parent,
-        unnamed=bool(root) and not session.id,
+        unnamed=session.subagent and not is_in_parent and (session.id is None or session.spent_before is None),
     )
 
 

@@ -88,8 +88,11 @@ def _rate_above(start: int, price: _Price) -> float:
 
 def _model(name: str) -> ModelInfo | None:
     """The library also matches by prefix, which would price an unlisted `-lite` or `-pro` as its namesake."""
+    provider = "aws" if _BEDROCK.match(name) else None
+    if name.startswith("qwen") and "/" not in name:  # The library lists these only as OpenRouter sells them.
+        provider, name = "openrouter", f"qwen/{name}"
     try:
-        _, model = get_snapshot().find_provider_model(name, None, "aws" if _BEDROCK.match(name) else None, None)
+        _, model = get_snapshot().find_provider_model(name, None, provider, None)
     except LookupError:
         return None
     return model if _stem(name) in map(_stem, [model.id, *_aliases(model.match)]) else None

@@ -1,6 +1,6 @@
-"""One run may hold a session's total with its subagents in it, and another the subagents' own logs."""
+"""Runs can hold one subagent in different forms: its own log, an extract under another id, or its parent's figures."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 
 from msgspec.structs import replace
@@ -8,59 +8,83 @@ from msgspec.structs import replace
 from runcost_action.count.spans import Claim, joined
 from runcost_action.report import Span
 
+# An unnamed subagent is looked for among this many of the spans that ended next, which keeps the work linear.
+_MOST_CANDIDATES = 64
+
+
+def name_subagents(claims: list[Claim]) -> None:
+    """Takes an unnamed subagent to be the session that another run shows on the same model at the same time.
+
+    That is likely and not sure, so the total is marked, unless both have one parent and will be joined to it.
+    """
+    unnamed = [claim for claim in claims if claim.span.unnamed and claim.span.start]
+    if not unnamed:
+        return
+    named = sorted((claim for claim in claims if claim.span.start and not claim.span.unnamed), key=_end)
+    known = {claim.span.first_figures for claim in named} - {""}
+    for claim in unnamed:
+        span = claim.span
+        if span.first_figures in known:
+            continue
+        models, first = {cell.model for cell in span.cells}, bisect_left(named, span.start or 0, key=_end)
+        alike = [
+            other
+            for other in named[first : first + _MOST_CANDIDATES]
+            if other.run != claim.run
+            and other.span.session != span.parent
+            and (other.span.start or 0) <= _end(claim)
+            and any(cell.model in models for cell in other.span.cells)
+        ]
+        if alike:
+            nearest = min(alike, key=lambda other: (abs(_end(other) - _end(claim)), other.span.session))
+            claim.joined_from, claim.unsure = [span], nearest.span.parent != span.parent or not span.parent
+            claim.span = replace(span, session=nearest.span.session, spent_before=None)
+
+
+def _end(claim: Claim) -> int:
+    return claim.span.end or 0
+
 
 def join_subagents(claims: list[Claim]) -> list[Claim]:
     """Where any run's total includes a session's subagents, every run's subagents become a part of that session."""
     inclusive = {claim.span.session for claim in claims if claim.span.includes_subagents}
-    inclusive.update(claim.span.parent for claim in claims if claim.span.unnamed)
-    inclusive.discard("")
-    parents = _parents([claim.span for claim in claims], inclusive)
-    if not parents:
+    inclusive.update(claim.span.parent for claim in claims if claim.span.unnamed and claim.span.parent)
+    if not inclusive:
         return claims
+    parents = {}
+    for span in (claim.span for claim in claims):
+        if span.parent and span.parent != span.session:
+            parents[span.session] = parents[span.first_figures] = span.parent
+    parents.pop("", None)
     kept, subagents = [], defaultdict(list)
     for claim in claims:
-        span = claim.span
-        parent = parents.get(span.session) or parents.get(span.first_figures)
-        if parent and parent != span.session:
-            subagents[claim.run, parent].append(span)
+        if host := _highest_inclusive(claim.span, parents, inclusive):
+            subagents[claim.run, host].append(claim)
         else:
             kept.append(claim)
-    for claim in kept:
-        if spans := subagents.pop((claim.run, claim.span.session), None):
-            claim.joined_from = [claim.span, *spans]
-            claim.span = replace(joined(claim.joined_from), includes_subagents=True)
-    for (run, parent), spans in subagents.items():
-        alone = replace(joined(spans), session=parent, parent=parent, spent_before=None, includes_subagents=True)
-        kept.append(Claim(run, alone, joined_from=spans))
+    for index, claim in enumerate(kept):
+        if members := subagents.pop((claim.run, claim.span.session), None):
+            kept[index] = _joined([claim, *members])
+    for (_, host), members in subagents.items():
+        alone = _joined(members)
+        alone.span = replace(alone.span, session=host, parent=host, spent_before=None)
+        kept.append(alone)
     return kept
 
 
-def _parents(spans: list[Span], inclusive: set[str]) -> dict[str, str]:
-    """By a subagent's `session` and `first_figures`, its parent among `inclusive`.
-
-    A subagent's own log need not name its parent, nor the parent's record its subagent. Then a session that ran on
-    the same model while the parent waited is taken to be that subagent.
-    """
-    parents = {}
-    unnamed = [span for span in spans if span.unnamed and span.start and span.end]
-    if unnamed:
-        loose = sorted((span for span in spans if span.start and not span.parent), key=_start)
-        for waited in unnamed:
-            models = {cell.model for cell in waited.cells}
-            first, last = bisect_left(loose, _start(waited), key=_start), bisect_right(loose, _end(waited), key=_start)
-            for span in loose[first:last]:
-                if _end(span) <= _end(waited) and any(cell.model in models for cell in span.cells):
-                    parents[span.session] = parents[span.first_figures] = waited.parent
-    for span in spans:
-        if span.parent in inclusive and span.parent != span.session:
-            parents[span.session] = parents[span.first_figures] = span.parent
-    parents.pop("", None)
-    return parents
+def _highest_inclusive(span: Span, parents: dict[str, str], inclusive: set[str]) -> str | None:
+    above = []
+    parent = parents.get(span.session) or parents.get(span.first_figures)
+    while parent and parent != span.session and parent not in above:
+        above.append(parent)
+        parent = parents.get(parent)
+    return next((session for session in reversed(above) if session in inclusive), None)
 
 
-def _start(span: Span) -> int:
-    return span.start or 0
-
-
-def _end(span: Span) -> int:
-    return span.end or 0
+def _joined(claims: list[Claim]) -> Claim:
+    return Claim(
+        claims[0].run,
+        replace(joined([claim.span for claim in claims]), includes_subagents=True),
+        joined_from=[span for claim in claims for span in claim.joined_from or [claim.span]],
+        unsure=any(claim.unsure for claim in claims),
+    )
