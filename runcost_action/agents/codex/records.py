@@ -66,6 +66,7 @@ class _Payload(Struct, gc=False):
     model_context_window: Count | None = None
     thread_settings: _Settings | None = None
     agent_thread_id: str | None = None
+    new_thread_id: str | None = None
     error: Struct | str | None = None
     # These describe the thread, in a `session_meta` line.
     id: Any = None
@@ -188,8 +189,8 @@ class _Thread:
         elif kind == "turn_aborted":
             self.turn.outcome = "cancelled"
             self.turn.pending.append(f"{self._id} aborted at {timestamp}")
-        elif event.agent_thread_id:
-            self.turn.subagents.append(Subagent(event.agent_thread_id))
+        elif child := event.agent_thread_id or event.new_thread_id:
+            self.turn.subagents.append(Subagent(child))
 
     def add_usage_record(self, record: _Payload, timestamp: str | None) -> None:
         if record.usage is None or not record.response_id:
