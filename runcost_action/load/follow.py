@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from io import FileIO
-from os import fstat
 from typing import NamedTuple
+from zlib import crc32
 
 from runcost_action import limits
-from runcost_action.files.lines import JSON_FAULTS, objects_in
-from runcost_action.files.listing import BUFFER_BYTES, LogFile, cannot_read
+from runcost_action.files.lines import take_apart
+from runcost_action.files.listing import BUFFER_BYTES, LogFile
+from runcost_action.files.packing import packing_of
 from runcost_action.load import workers
-from runcost_action.load.detect import Recognised, recognise
+from runcost_action.load.detect import Recognised, recognise_stream
 from runcost_action.load.scan import Piece, Scanned, cut, join, scan
 
-_SEAM_BYTES = 512
+_HEAD_BYTES = 512
+_BLOCK_BYTES = 2**20
 
 
 class Extent(NamedTuple):
@@ -23,15 +25,15 @@ class Extent(NamedTuple):
 
 
 class _Mark(NamedTuple):
-    """Where the whole records of a text file end, and enough about it to know the file again."""
+    """Where the whole records of a text file end."""
 
     end: int
-    seam: int
+    checksum: int  # Of the bytes up to there. A copy over a log may mend one line in its middle.
 
 
 class _Known(NamedTuple):
     version: tuple[LogFile, LogFile | None]  # A database changes with its `-wal` file.
-    mark: _Mark | None  # None for a zip's member or a binary file.
+    mark: _Mark | None  # None for a packed or binary file.
     edition: object
     scanned: Scanned
 
@@ -47,25 +49,27 @@ class Follower:
         self._known = {key: known for key, known in self._known.items() if key in self._listed}
 
     def scan_files(self, files: list[LogFile]) -> list[Scanned]:
-        afresh: dict[LogFile, _Mark | None] = {}
+        afresh: dict[LogFile, tuple[_Mark | None, object]] = {}
         for file in files:
             known = self._known.get(_key(file))
             if known and known.version == self._version(file):
                 continue
             try:
-                mark = _mark(file)
-                grown = _grown(file, known, mark) if known and mark else None
-            except OSError as error:
-                raise cannot_read(file.name, error) from error
-            if known and grown:
-                self._known[_key(file)] = _Known(self._version(file), mark, known.edition, grown)
+                mark, has_grown = _mark(file, known.mark if known else None)
+                found = _recognised_by_line(file) if has_grown else None
+            except OSError:  # The scan says what is wrong with the file.
+                mark = found = None
+            if not (known and known.scanned.module and mark and found):
+                afresh[file] = mark, object()
+            elif found.format.in_pieces and (scanned := _with_added_lines(file, known, mark)):
+                self._known[_key(file)] = _Known(self._version(file), mark, known.edition, scanned)
             else:
-                afresh[file] = mark
-        results = workers.scan_files(list(afresh), lambda *_: None, lambda file: _pieces(file, afresh[file]))
-        for (file, mark), scanned in zip(afresh.items(), results, strict=True):
-            not_there_yet = mark and scanned.flaws.damaged and (scanned.flaws.first_offset or 0) >= mark.end
+                afresh[file] = mark, known.edition
+        results = workers.scan_files(list(afresh), lambda *_: None, lambda file: _pieces(file, afresh[file][0]))
+        for (file, (mark, edition)), scanned in zip(afresh.items(), results, strict=True):
+            is_half_a_line = mark and not mark.end and not scanned.module
             self._known[_key(file)] = _Known(
-                self._version(file), mark, object(), Scanned() if not_there_yet else scanned
+                self._version(file), mark, edition, Scanned() if is_half_a_line else scanned
             )
         return [self._known[_key(file)].scanned for file in files]
 
@@ -89,34 +93,41 @@ def _pieces(file: LogFile, mark: _Mark | None) -> Iterator[Piece]:
             yield Piece(file, piece.start, min(piece.end, mark.end))
 
 
-def _grown(file: LogFile, known: _Known, mark: _Mark) -> Scanned | None:
-    """The facts with those of the added lines, or None if the file has to be read from its start."""
-    before, old = known.scanned, known.mark
-    if not old or not before.module or before.flaws.cut_off or file.size <= known.version[0].size:
+def _recognised_by_line(file: LogFile) -> Recognised | None:
+    """None also for a log of indented documents, which does not end with a whole record just because a line does."""
+    with file.open() as stream:
+        found = recognise_stream(file, stream)
+    return found if isinstance(found, Recognised) and b"\n" not in bytes(found.opening.text).strip() else None
+
+
+def _with_added_lines(file: LogFile, known: _Known, mark: _Mark) -> Scanned | None:
+    """None if the file has to be read from its start. Damage is confirmed that way, as other commands would find it."""
+    before = known.scanned
+    if known.mark is None or before.damage or before.caveat:
         return None
-    with FileIO(file.path) as stream, recognise(file) as found:
-        by_line = isinstance(found, Recognised) and b"\n" not in bytes(found.opening.text).strip()
-        if not by_line or _seam(stream, old.end) != old.seam:
-            return None
-    if mark.end <= old.end:
-        return before if mark == old else None
-    added = scan(Piece(file, old.end, mark.end))
-    # Damage is confirmed by a whole read, which is how every other command would find it.
-    is_sound = added.format == before.format and (before.flaws.damaged or not added.flaws.damaged)
-    return join([before, added]) if is_sound else None
+    if mark.end == known.mark.end:
+        return before
+    added = scan(Piece(file, known.mark.end, mark.end))
+    return join([before, added]) if added.format == before.format and not added.damage else None
 
 
-def _mark(file: LogFile) -> _Mark | None:
+def _mark(file: LogFile, old: _Mark | None) -> tuple[_Mark | None, bool]:
+    """A file's mark, and whether it still starts with the bytes up to its old one."""
     if file.member is not None:
-        return None
+        return None, False
     with FileIO(file.path) as stream:
-        if b"\0" in stream.read(_SEAM_BYTES):
-            return None
+        head = stream.read(_HEAD_BYTES)
+        if b"\0" in head or packing_of(head):
+            return None, False
         end = _last_line_start(stream, file.size)
         stream.seek(end)
-        if _is_record(stream.read(min(file.size - end, limits.MAX_RECORD_BYTES))):
+        last_line = take_apart(stream.read(min(file.size - end, limits.MAX_RECORD_BYTES)))
+        if last_line.records and not last_line.rest and b'":' not in last_line.prefix:
             end = file.size
-        return _Mark(end, _seam(stream, end))
+        stream.seek(0)
+        old_end = min(old.end, end) if old else 0
+        checksum = _checksum(stream, old_end, 0)
+        return _Mark(end, _checksum(stream, end - old_end, checksum)), old == (old_end, checksum)
 
 
 def _last_line_start(stream: FileIO, size: int) -> int:
@@ -129,16 +140,9 @@ def _last_line_start(stream: FileIO, size: int) -> int:
     return 0
 
 
-def _is_record(text: bytes) -> bool:
-    try:
-        return bool(list(objects_in(text)))
-    except JSON_FAULTS:
-        return False
-
-
-def _seam(stream: FileIO, end: int) -> int:
-    length = min(end, _SEAM_BYTES)
-    stream.seek(0)
-    first = stream.read(length)
-    stream.seek(end - length)
-    return hash((fstat(stream.fileno()).st_ino, first, stream.read(length)))
+def _checksum(stream: FileIO, length: int, checksum: int) -> int:
+    """Goes on from the checksum of the bytes before these."""
+    while length > 0 and (block := stream.read(min(length, _BLOCK_BYTES))):
+        checksum = crc32(block, checksum)
+        length -= len(block)
+    return checksum

@@ -1,94 +1,70 @@
-"""The page as one HTML text that needs no other file."""
+"""The run-detail page."""
 
-import base64
-import hashlib
-import re
-from functools import cache
-from importlib.resources import files
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
 
-import jinja2
-
-from runcost_action.agents.shared.transcript import ToolCall, excerpt
+from runcost_action.agents.shared.session import Command
 from runcost_action.count.accounts import Accounts
-from runcost_action.errors import RunCostError
 from runcost_action.load.reading import Reading
-from runcost_action.page import charts
+from runcost_action.page import wording
+from runcost_action.page.charts import context_line
+from runcost_action.page.html import render
 from runcost_action.page.narration import Narration
-from runcost_action.page.steps import shown_steps
-from runcost_action.render import figures, rows
-from runcost_action.stages import stage_label
+from runcost_action.page.steps import MAX_STEPS, PageStep, by_importance, page_steps
+from runcost_action.page.telling import tell
+from runcost_action.page.timeline import timelines
+from runcost_action.page.times import clock_for
 
-# Colour codes, then whatever would be invisible, reorder the text around it, or fail to encode.
-_UNPRINTABLE = re.compile(
-    r"(\x1b\[[0-9;]*m|\r(?=\n))|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
-_OPENING = re.compile(r"(?:[^\n]*\n){8}|.{0,700}\s|.{700}", re.DOTALL)
-_LONG_CHARACTERS, _LONG_LINES = 1000, 12
+_MOST_CONTEXT_LINES = 6
 
 
-def render_page(accounts: Accounts, reading: Reading, title: str) -> str:
-    return _render_run(accounts, reading, Narration(), title=title, live=False)
+def render_page(
+    accounts: Accounts, reading: Reading, title: str, *, live: Narration | None = None, is_active: bool = False
+) -> str:
+    """A live page passes the narration that it keeps, and whether its logs are still being written."""
+    steps = page_steps(accounts, is_active=is_active)
+    listed = [step for step in steps if step.is_listed]
+    cost_lines = timelines(steps)
+    context_lines = {step: line for step in by_importance(listed) if (line := context_line(step))}
 
+    charted: dict[PageStep, set[int]] = defaultdict(set)
+    for timeline in cost_lines:
+        for point in (*timeline.points, *timeline.compactions):
+            charted[point.step].add(point.response)
+    for step, line in context_lines.items():
+        if line.peak_response is not None:
+            charted[step].add(line.peak_response)
+    highlights = tell(steps, charted, reading, live or Narration())
 
-def render_live(accounts: Accounts, reading: Reading, title: str, narration: Narration) -> str:
-    return _render_run(accounts, reading, narration, title=title, live=True)
-
-
-def render_problem(problem: RunCostError, title: str) -> str:
-    """What a live page shows for as long as the logs give no report."""
-    return _render("problem.html", problem=problem, title=title, live=True)
-
-
-def policy(*, live: bool) -> str:
-    """The content security policy: our own style sheet, and on a live page our own script and its requests."""
-    static = f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {_digest('page.css')}"
-    return f"{static}; script-src {_digest('live.js')}; connect-src 'self'" if live else static
-
-
-def _render_run(accounts: Accounts, reading: Reading, narration: Narration, *, title: str, live: bool) -> str:
-    steps = shown_steps(accounts, reading, narration)
-    return _render("run.html", report=accounts.report, steps=steps, title=title, live=live)
-
-
-def _render(template: str, *, live: bool, **values: Any) -> str:
-    html = _templates().get_template(template).render(live=live, policy=policy(live=live), **values)
-    return _UNPRINTABLE.sub(_visible, html)
-
-
-def _visible(match: re.Match[str]) -> str:
-    if match[1]:
-        return ""
-    code = ord(match[0])
-    return chr(ord("␀") + code) if code < ord(" ") else f"⟨U+{code:04X}⟩"
-
-
-def _fold(text: str) -> tuple[str, str]:
-    """The part of a message that is always shown, and the rest."""
-    is_long = len(text) > _LONG_CHARACTERS or text.count("\n") > _LONG_LINES
-    opening = _OPENING.match(text, 0, _LONG_CHARACTERS) if is_long else None
-    return (text[: opening.end()], text[opening.end() :]) if opening else (text, "")
-
-
-@cache
-def _asset(name: str) -> str:
-    return (files("runcost_action.page") / "templates" / name).read_text(encoding="utf-8")
-
-
-def _digest(name: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    runs = [choice.run for choice in reading.choices]
+    starts = [step.started for step in steps if step.started]
+    compared = list(context_lines)[:_MOST_CONTEXT_LINES]
+    return render(
+        "run.html",
+        title=title,
+        live=live is not None,
+        report=accounts.report,
+        status="running" if any(step.is_running for step in steps) else accounts.report.outcome,
+        errors=[run.error for run in runs if run.error],
+        started=min(starts, default=None),
+        start_time=clock_for(min(starts, default=0), max(starts, default=0)),
+        steps=listed,
+        step_rows=list(_with_commands(listed, [command for run in runs for command in run.commands])),
+        timelines=cost_lines,
+        context_lines=context_lines,
+        compared=[context_lines[step] for step in listed if step in compared],
+        highlights=highlights,
+        misses_after_pause=wording.misses_after_pause(steps),
+        wording=wording,
     )
-    templates.globals.update(asset=_asset, charts=charts, figures=figures, rows=rows)
-    templates.filters.update(name=figures.short_name, label=stage_label, excerpt=excerpt, fold=_fold)
-    templates.tests["tool_call"] = lambda entry: isinstance(entry, ToolCall)
-    return templates
+
+
+def _with_commands(steps: list[PageStep], commands: list[Command]) -> Iterator[PageStep | Command]:
+    """The steps, with a run's commands between them. Of very many commands, the failed and the latest are shown."""
+    shown = sorted(commands, key=lambda command: (command.outcome == "failed", command.started))[-MAX_STEPS:]
+    pending = sorted(shown, key=lambda command: command.started)[::-1]
+    for step in steps:
+        while pending and not step.parent and pending[-1].started < (step.started or 0):
+            yield pending.pop()
+        yield step
+    yield from reversed(pending)

@@ -2,17 +2,23 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from runcost_action.count.accounts import Accounts
-from runcost_action.errors import RunCostError
+from runcost_action.errors import NoUsageError, RunCostError
 from runcost_action.files.listing import LogFile, Source, list_files
 from runcost_action.load.follow import Follower
 from runcost_action.load.reading import Reading, read
-from runcost_action.page.document import render_live, render_problem
+from runcost_action.page.document import render_page
+from runcost_action.page.html import render
 from runcost_action.page.narration import Narration
+from runcost_action.render.block import title_of
 from runcost_action.runs.choosing import Selection
+
+_TITLE = "Agent run cost"
+_QUIET_NS = 3600 * 10**9  # When no file has changed for this long, an unfinished step is not running any more.
 
 
 class Snapshot(NamedTuple):
@@ -28,34 +34,51 @@ class LivePage:
         self._follower = Follower()
         self._narration = Narration(self._follower.extent_of)
         self._lock = threading.Lock()
-        self._latest: tuple[list[LogFile], Snapshot] | None = None
+        self._latest: tuple[object, Snapshot] | None = None
 
     def snapshot(self) -> Snapshot:
         """Costs only a listing when no file has changed."""
         with self._lock:
             try:
                 files = list_files(self._sources)
-                watched = files + self._journals_beside(files)
-                if not self._latest or self._latest[0] != watched:
+                watched = files + _journals_beside(files)
+                is_active = any(file.modified > time.time_ns() - _QUIET_NS for file in watched)
+                state = watched, is_active
+                if not self._latest or self._latest[0] != state:
                     self._follower.expect(watched)
-                    self._latest = watched, _snapshot(self._render(files))
+                    self._latest = state, _snapshot(self._render(files, is_active))
             except RunCostError as problem:  # Not kept: a file can become readable without changing.
                 self._latest = None
-                return _snapshot(render_problem(problem, self._title))
+                return _snapshot(self._render_problem(problem))
             return self._latest[1]
 
-    def _journals_beside(self, files: list[LogFile]) -> list[LogFile]:
-        """A database that is named by itself grows in a file that no listing has."""
-        named = (file for file in files if file.member is None and file.path == self._sources[file.source].path)
-        return [journal for file in named if (journal := file.sibling("-wal"))]
-
-    def _render(self, files: list[LogFile]) -> str:
+    def _render(self, files: list[LogFile], is_active: bool) -> str:
         reading = read(self._sources, files, self._selection, self._follower.scan_files)
         try:
             accounts = self._count(reading)
+        except NoUsageError:
+            return self._render_waiting(files, reading)
         except RunCostError as problem:
-            return render_problem(problem, self._title)
-        return render_live(accounts, reading, self._title, self._narration)
+            return self._render_problem(problem)
+        title = title_of(accounts.report, self._title)
+        return render_page(accounts, reading, title, live=self._narration, is_active=is_active)
+
+    def _render_waiting(self, files: list[LogFile], reading: Reading) -> str:
+        return render(
+            "waiting.html",
+            title=self._title or _TITLE,
+            live=True,
+            missing=[self._sources[file.source].path for file in files if file.missing],
+            unread=[(file.name, caveat.message) for file, caveat in reading.unread if file.size][:5],
+        )
+
+    def _render_problem(self, problem: RunCostError) -> str:
+        return render("problem.html", title=self._title or _TITLE, live=True, problem=problem)
+
+
+def _journals_beside(files: list[LogFile]) -> list[LogFile]:
+    """A database that is named by itself grows in a file that no listing has."""
+    return [journal for file in files if file.named and (journal := file.sibling("-wal"))]
 
 
 def _snapshot(page: str) -> Snapshot:

@@ -1,139 +1,183 @@
-"""Turns logs into transcripts, within one budget for the whole page."""
+"""Reads logs a second time, for their text. Of a large log, only the parts around chosen responses are decoded."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.contract import Narrator
-from runcost_action.agents.shared.session import Session
-from runcost_action.agents.shared.transcript import Transcript, Transcripts
-from runcost_action.files.lines import read_lines
+from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.agents.shared.transcript import Entry, Transcripts
+from runcost_action.files.lines import join_documents, read_lines
 from runcost_action.files.listing import LogFile
 from runcost_action.files.records import Records
 from runcost_action.load.detect import Recognised, recognise
 from runcost_action.load.follow import Extent
 from runcost_action.load.reading import Reading
 
-BUDGET = 2_500_000  # Characters.
-_ROOM_FOR_STEP, _ROOM_FOR_PART = 25_000, 2_000  # With less than this, a transcript is not worth showing.
-_MAX_PARTS = 200
-_MAX_RECORDS = 300_000  # Decoded from one file before skipping to its end.
-_END_BYTES = 2**20  # The end of a file is never skipped.
+DECODED_BYTES = 24 * 2**20  # For the whole page.
+_HEAD_BYTES = 700  # A record's type is within this many bytes of its start.
 
-_Part = tuple[LogFile, str]
+Span = tuple[int, int]  # From one offset in a file up to another.
+
+
+class Told(NamedTuple):
+    """What one file says of one session."""
+
+    file: LogFile
+    entries: list[Entry]
+    story: "Story"
 
 
 class Narration:
-    """Remembers how far each file was narrated, so that `tell` decodes only what was added since the last call."""
+    """Remembers how far each file was read, so that `tell` decodes only what was added since the last call."""
 
     def __init__(self, extent_of: Callable[[LogFile], Extent] = lambda _: Extent()) -> None:
         self._extent_of = extent_of
-        self._stories: dict[object, _Story] = {}
+        self._stories: dict[object, Story] = {}
 
-    def tell(self, sessions: list[Session], reading: Reading) -> list[list[Transcript] | None]:
-        """The transcripts of each session, or None if it found no room. Earlier sessions are preferred."""
-        chosen = _affordable(sessions)
-        keys: dict[LogFile, set[str]] = defaultdict(set)
-        for session in chosen:
-            for file, key in _parts(session):
-                keys[file].add(key)
+    def tell(
+        self, sessions: list[Session], reading: Reading, favourites: Callable[[int], Iterable[Usage]] = lambda _: ()
+    ) -> list[list[Told]]:
+        """For each session, its entries in each of its files.
+
+        Earlier sessions get more room. `favourites(n)` names the responses of session n that matter, best first.
+        """
+        tellers: dict[LogFile, list[int]] = defaultdict(list)
+        for number, session in enumerate(sessions):
+            for file in dict.fromkeys(file for file, _ in session.transcripts):
+                tellers[file].append(number)
+        rooms = share_out(DECODED_BYTES, [file.size for file in tellers])
         earlier, self._stories = self._stories, {}
-        told: dict[_Part, Transcript] = {}
-        left, waiting = BUDGET, sum(map(len, keys.values()))
-        for file in sorted(keys, key=lambda file: file.size / len(keys[file])):  # Large logs get what small ones leave.
-            if narrator := reading.logs[file].narrator:
-                extent = self._extent_of(file)
-                identity = file.source, file.name, file.member, extent.edition
-                story = earlier.get(identity)
-                if story is None or not story.can_tell(keys[file]):
-                    story = _Story(narrator)
-                story.read(file, extent.end, keys[file], left // waiting)
-                self._stories[identity] = story
-                told.update(((file, key), story.transcripts[key]) for key in keys[file])
-                left -= sum(story.transcripts[key].used for key in keys[file])
-            waiting -= len(keys[file])
-        return [_in_order(session, told) if index < len(chosen) else None for index, session in enumerate(sessions)]
+        stories = {}
+        for (file, numbers), room in zip(tellers.items(), rooms, strict=True):
+            narrator = reading.logs[file].narrator
+            if narrator is None:
+                continue
+            extent = self._extent_of(file)
+            identity = file.source, file.name, file.member, extent.edition
+            story = stories[file] = self._stories[identity] = earlier.get(identity) or Story(narrator)
+            story.marks = sorted(usage.offset for number in numbers for usage in _held(file, sessions[number]))
+            wanted = [_held(file, sessions[number], favourites(number)) for number in numbers]
+            story.read(file, extent.end, wanted, room)
+        return [_told(session, stories) for session in sessions]
 
 
-def _parts(session: Session) -> list[_Part]:
-    """Some agents have a transcript for each turn. Of very many, the first and the last are told."""
-    parts = list(session.transcripts)
-    return parts if len(parts) <= _MAX_PARTS else parts[: _MAX_PARTS // 2] + parts[-_MAX_PARTS // 2 :]
+def share_out(room: int, needs: list[int]) -> list[int]:
+    """Shares that fall with the position in the list. What a small need leaves over goes to the others."""
+    weights = [1 / (position + 1) + 0.03 for position in range(len(needs))]
+    shares, weight_left = [0] * len(needs), sum(weights)
+    for position in sorted(range(len(needs)), key=lambda position: needs[position] / weights[position]):
+        shares[position] = min(needs[position], round(room * weights[position] / weight_left))
+        room -= shares[position]
+        weight_left -= weights[position]
+    return shares
 
 
-def _in_order(session: Session, told: dict[_Part, Transcript]) -> list[Transcript]:
-    transcripts = [told[part] for part in _parts(session) if part in told]
-    if len(session.transcripts) > _MAX_PARTS:
-        transcripts.insert(_MAX_PARTS // 2, gap := Transcript())
-        gap.skip()
-    return transcripts
+def _held(file: LogFile, session: Session, usages: Iterable[Usage] | None = None) -> Iterator[Usage]:
+    """Those of a session's usages that have their record in this file."""
+    return (usage for usage in (session.usage if usages is None else usages) if (usage.file or session.file) == file)
 
 
-def _affordable(sessions: list[Session]) -> list[Session]:
-    sharing = Counter(file for session in sessions for file, _ in session.transcripts)
-    promised = 0
-    for index, parts in enumerate(map(_parts, sessions)):
-        size = sum(file.size // sharing[file] for file, _ in parts)
-        promised += max(min(size, _ROOM_FOR_STEP), _ROOM_FOR_PART * len(parts))
-        if promised > BUDGET:
-            return sessions[:index]
-    return sessions
+def _told(session: Session, stories: "dict[LogFile, Story]") -> list[Told]:
+    entries: dict[LogFile, list[Entry]] = defaultdict(list)
+    for file, key in dict.fromkeys(session.transcripts):
+        if file in stories:
+            entries[file] += stories[file].transcripts[key].entries
+    return [Told(file, of_file, stories[file]) for file, of_file in entries.items()]
 
 
-class _Story:
+class Story:
     """One file's transcripts so far."""
 
     def __init__(self, narrator: Callable[[Transcripts], Narrator]) -> None:
         self.transcripts = Transcripts()
-        self.transcripts.room = 0
+        self.marks: list[int] = []  # The offsets of the records that hold usage.
+        self.skipped: list[Span] = []
         self._narrator = narrator(self.transcripts)
-        self._keys: set[str] = set()
+        self._line_starts = array("q")
         self._position = 0
 
-    def can_tell(self, keys: set[str]) -> bool:
-        """False if one of these transcripts began while it was not wanted."""
-        return not self._position or self.transcripts.keys().isdisjoint(keys - self._keys)
+    def line_at(self, offset: int) -> int | None:
+        """None for a file that is not made of lines, such as a database or one JSON document."""
+        return bisect_right(self._line_starts, offset) or None
 
-    def read(self, file: LogFile, end: int, keys: set[str], room: int) -> None:
-        for key in keys | self._keys:
-            self.transcripts[key].resize(room if key in keys else 0)
-        self._keys = keys
-        if self._position >= end:
+    def around(self, offset: int) -> Span:
+        """From the usage before this one to the usage after it: that holds a response and its tools' results."""
+        before, after = bisect_left(self.marks, offset), bisect_right(self.marks, offset)
+        start = self.marks[before - 1] if before else 0
+        return start, self.marks[after] if after < len(self.marks) else self._position
+
+    def has_read(self, span: Span) -> bool:
+        start, end = span
+        starting_earlier = bisect_left(self.skipped, (end, 0))
+        return not starting_earlier or self.skipped[starting_earlier - 1][1] <= start
+
+    def has_read_from(self, offset: int) -> bool:
+        return self.has_read((offset, self._position))
+
+    def read(self, file: LogFile, end: int, wanted: list[Iterator[Usage]], room: int) -> None:
+        """Go on reading up to `end`. If that is more than `room` bytes, leave out what lies far from `wanted`."""
+        start = self._position
+        if start >= end:
             return
-        with recognise(file) as found:
+        self._position = end
+        size = min(end, file.size)
+        can_skip = size - start > room and hasattr(self._narrator, "is_landmark")
+        spans = self._spans(wanted, size, room) if can_skip else [(0, end)]
+        with recognise(file) as found, file.open() as stream:
             if not isinstance(found, Recognised):
                 return
-            if self._position:
-                with file.open() as stream:
-                    stream.seek(self._position)
-                    self._narrate(file, found._replace(texts=read_lines(file, stream)), end)
-            else:
-                self._narrate(file, found, end)
-        self._position = end
+            if start:
+                stream.seek(start)
+            texts = read_lines(file, stream) if start else found.texts
+            if not found.by_line:
+                texts = join_documents(file, texts)
+            dialect = replace(found.format, record=self._narrator.record, may_hold_usage=lambda _: False)
+            chosen = self._choose(texts, (start, end), spans, count_lines=found.by_line)
+            for record in Records[Any](file, chosen, dialect, found.opening):
+                with suppress(RecursionError):  # A value can be shallow enough to decode and too deep to walk.
+                    self._narrator.add(record)
 
-    def _narrate(self, file: LogFile, found: Recognised, end: int) -> None:
-        dialect = replace(found.format, record=self._narrator.record, may_hold_usage=lambda _: False)
-        records: Records[Any] = Records(file, self._worth_decoding(file, found.texts, end), dialect, found.opening)
-        for record in records:
-            with suppress(RecursionError):  # A value can be shallow enough to decode and too deep to print.
-                self._narrator.add(record)
+    def _spans(self, wanted: list[Iterator[Usage]], size: int, room: int) -> list[Span]:
+        edge = room // 10
+        spans = [(0, edge), (size - edge, self._position)]
+        for usages, left in zip(wanted, share_out(room - 2 * edge, [size] * len(wanted)), strict=True):
+            for usage in usages:
+                start, end = self.around(usage.offset)
+                end = min(end, size)
+                if usage.kind == "sum":  # It closes a long stretch of the log, of which both ends are told.
+                    half = min(left // 3, (end - start) // 2)
+                    spans += [(start, start + half), (usage.offset - half, usage.offset + 1)]
+                    left -= 2 * half
+                elif end - start <= left:
+                    spans.append((start, end))
+                    left -= end - start
+                if left < _HEAD_BYTES:
+                    break
+        return sorted(spans)
 
-    def _worth_decoding(self, file: LogFile, texts: Iterator[bytes], end: int) -> Iterator[bytes]:
-        """The texts up to `end`, without the middle of the file once every transcript is full."""
-        unfilled = [self.transcripts[key] for key in self._keys]
-        position, ending, skipping = self._position, file.size - _END_BYTES, False
-        for number, text in enumerate(texts):
+    def _choose(self, texts: Iterable[bytes], part: Span, spans: list[Span], *, count_lines: bool) -> Iterator[bytes]:
+        """The texts that start in a span, and the landmarks between: prompts, and what a narrator's state rests on."""
+        position, end = part
+        is_landmark = getattr(self._narrator, "is_landmark", lambda _: True)
+        upcoming = iter(spans)
+        span_start = span_end = 0
+        for text in texts:
             if position >= end:
                 return
-            position += len(text)
-            while unfilled and unfilled[-1].gap is not None:
-                unfilled.pop()
-            if position > ending or (unfilled and number < _MAX_RECORDS):
+            while position >= span_end:
+                previous_end = max(span_end, position)
+                span_start, span_end = next(upcoming)
+                if span_start > previous_end:
+                    self.skipped.append((previous_end, span_start))
+            if count_lines:
+                self._line_starts.append(position)
+            if position >= span_start or is_landmark(text[:_HEAD_BYTES]):
+                self.transcripts.offset = position
                 yield text
-            elif not skipping:
-                skipping = True
-                for key in self._keys:
-                    self.transcripts[key].skip()
+            position += len(text)

@@ -1,46 +1,196 @@
-"""Which steps the page shows, and what it knows of each."""
+"""Which steps the page shows, as a tree in the order they ran, and what it knows of each."""
 
 import hashlib
-from collections import Counter
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 
-from runcost_action.agents.shared.transcript import Transcript
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.agents.shared.transcript import ToolCall
 from runcost_action.count.accounts import Accounts
-from runcost_action.load.reading import Reading
-from runcost_action.page.charts import context_series
-from runcost_action.page.narration import Narration
+from runcost_action.count.drivers import Miss
+from runcost_action.page.carried import Carried
+from runcost_action.page.passages import Prompt
+from runcost_action.page.shortening import Gap, Shortened
 from runcost_action.report import Step
+from runcost_action.stages import DEFAULT_STAGE, stage_label
 
 MAX_STEPS = 500
 
 
-class ShownStep(NamedTuple):
+@dataclass(eq=False)
+class PageStep:
     id: str  # Stays the same while the logs grow, which is how a live page keeps its place.
-    rank: int  # 0 is the first to be given space.
+    name: str
     step: Step
-    series: list[int]
-    transcripts: list[Transcript] | None  # None if the page had no room for them.
+    session: Session | None  # None in a saved report. Its usage is itemised, and adds up to the step's cost.
+    misses: dict[int, Miss]  # By index into `responses`.
+    started: int | None
+    is_running: bool = False
+    is_listed: bool = False
+    parent: "PageStep | None" = None
+    depth: int = 0
+
+    # What the step's transcript adds.
+    transcript: Shortened | None = None
+    prompts: list[Prompt] = field(default_factory=list)
+    carried: list[Carried] = field(default_factory=list)
+    started_by: ToolCall | None = None
+    subagents: "dict[str, list[PageStep]]" = field(default_factory=dict)  # By the id of the call that started them.
+    anchors: dict[int | str, str] = field(default_factory=dict)  # Where to find a response's index or an entry's id.
+
+    @property
+    def responses(self) -> list[Usage]:
+        return self.session.usage if self.session else []
+
+    @property
+    def status(self) -> str | None:
+        return "running" if self.is_running else self.step.outcome
+
+    @property
+    def task(self) -> str:
+        """What tells this step from another of the same name."""
+        if self.step.chunks is not None and not self.parent:
+            return ""  # A Factory step has the name that its workflow gave it.
+        answered = (prompt for prompt in self.prompts if prompt.spent.output)
+        if prompt := next(chain(answered, self.prompts), None):
+            return prompt.message.text[:300]
+        return self.started_by.label if self.started_by else ""
+
+    @property
+    def is_in_parents_cost(self) -> bool:
+        return self.step.cost is None and bool(
+            self.parent and (self.parent.step.cost or self.parent.is_in_parents_cost)
+        )
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return [row for row in self.transcript.rows if isinstance(row, Gap)] if self.transcript else []
+
+    @property
+    def files(self) -> list[str]:
+        if self.session is None:
+            return []
+        return list(dict.fromkeys(file.name for file, _ in self.session.transcripts)) or [self.session.file.name]
+
+    def link(self, target: int | str | None = None) -> str:
+        """To a response or an entry; if that is left out, to its gap, or else to the step."""
+        if not self.is_listed:
+            return "#steps"
+        return "#" + self.anchors.get("" if target is None else target, f"{self.id}-detail")
 
 
-def shown_steps(accounts: Accounts, reading: Reading, narration: Narration) -> list[ShownStep]:
-    """In the report's order."""
-    steps, sessions = accounts.report.steps, accounts.sessions
-    newest = max(range(len(sessions)), key=lambda index: sessions[index].started or 0, default=None)
-    importance = [_importance(step, is_newest=index == newest) for index, step in enumerate(steps)]
-    ranked = sorted(range(len(steps)), key=importance.__getitem__, reverse=True)[:MAX_STEPS]
-    told = narration.tell([sessions[index] for index in ranked], reading) if sessions else None
-    shown, seen = [], Counter[object]()
-    for index, rank in sorted((index, rank) for rank, index in enumerate(ranked)):
-        session = sessions[index] if sessions else None
-        origin = session and (session.file.source, session.file.name, *(key for _, key in session.transcripts[:1]))
-        seen[origin] += 1
-        name = hashlib.sha256(ascii((origin, seen[origin])).encode()).hexdigest()[:10]
-        series = context_series(steps[index], session)
-        shown.append(ShownStep(f"s{name}", rank, steps[index], series, told[rank] if told else []))
-    return shown
+def page_steps(accounts: Accounts, *, is_active: bool) -> list[PageStep]:
+    """Every step, each followed by its subagents. If the logs are `is_active`, an unfinished step is running."""
+    steps, uses = [], Counter[object]()
+    sessions_in_stage = Counter(session.stage for session in accounts.sessions if not session.subagent)
+    for step, counted in zip_longest(accounts.report.steps, accounts.sessions):
+        session = counted and _with_all_responses(counted)
+        origin = _origin(session)
+        uses[origin] += 1
+        is_unnamed = session and not session.name and not session.subagent
+        is_whole_stage = is_unnamed and sessions_in_stage[step.stage] == 1 and step.stage != DEFAULT_STAGE
+        steps.append(
+            PageStep(
+                id="s" + hashlib.sha256(ascii((origin, uses[origin])).encode()).hexdigest()[:8],
+                name=stage_label(step.stage) if is_whole_stage else step.name,
+                step=step,
+                session=session,
+                misses=_by_response(accounts.cache_misses(counted), session) if session else {},
+                started=round(step.started_at.timestamp() * 1000) if step.started_at else None,
+            )
+        )
+    steps = _in_order(steps)
+    _find_parents(steps)
+    if is_active:
+        _mark_running(steps)
+    for important in by_importance(steps)[:MAX_STEPS]:
+        important.is_listed = True
+    return list(_as_tree(steps))
 
 
-def _importance(step: Step, *, is_newest: bool) -> tuple[bool, float, int]:
-    """A step that may still be running comes first, since its cost is not known yet."""
-    may_be_running = step.outcome == "unfinished" or (is_newest and step.outcome is None)
-    return may_be_running, step.cost.amount if step.cost else 0, step.tokens.prompt if step.tokens else 0
+def by_importance(steps: list[PageStep]) -> list[PageStep]:
+    """A running step comes first, since its cost is not known yet. Then come the costliest."""
+
+    def importance(shown: PageStep) -> tuple[bool, float, int]:
+        step = shown.step
+        return shown.is_running, step.cost.amount if step.cost else 0, step.tokens.prompt if step.tokens else 0
+
+    return sorted(steps, key=importance, reverse=True)
+
+
+def _with_all_responses(session: Session) -> Session:
+    """Adds the responses that got no share of the total that covers them, such as a subagent's. They have no cost."""
+    keys = {usage.key for usage in session.usage} if session.covered else set()
+    unshared = [replace(usage, cost=None) for usage in session.covered if usage.key not in keys]
+    if not unshared:
+        return session
+    usage = sorted(session.usage + unshared, key=lambda usage: (usage.kind == "sum", usage.at or 0))
+    return replace(session, usage=usage)
+
+
+def _by_response(misses: list[Miss], session: Session) -> dict[int, Miss]:
+    by_key = {miss.response.key: miss for miss in misses}
+    responses = enumerate(session.usage) if misses else ()
+    return {index: by_key[usage.key] for index, usage in responses if usage.key in by_key}
+
+
+def _origin(session: Session | None) -> object:
+    """A session's id outlasts a move from its output to its history. A Factory step gets its id only as it ends."""
+    if session is None:
+        return None
+    if session.id and (session.subagent or not session.name):
+        shares_parents_id = session.id == session.parent
+        return session.agent, session.id, session.subagent, session.started_by if shares_parents_id else None
+    return session.file.name, session.transcripts[0][1] if session.transcripts else None
+
+
+def _in_order(steps: list[PageStep]) -> list[PageStep]:
+    """A step whose log has no times stays behind the one before it in the report."""
+    starts, latest = {}, 0
+    for step in steps:
+        latest = starts[step] = step.started or latest
+    return sorted(steps, key=starts.__getitem__)
+
+
+def _find_parents(steps: list[PageStep]) -> None:
+    """A resumed session is several steps with one id. The parent is the last of them to start before the subagent."""
+    with_id: dict[str | None, list[PageStep]] = defaultdict(list)
+    for step in steps:
+        if step.session and step.session.id != step.session.parent:
+            with_id[step.session.id].append(step)
+    for step in steps:
+        if step.session and step.session.parent and (candidates := with_id.get(step.session.parent)):
+            earlier = (other for other in reversed(candidates) if (other.started or 0) <= (step.started or 0))
+            parent = next(earlier, candidates[0])
+            if step not in _ancestry(parent):
+                step.parent = parent
+
+
+def _ancestry(step: PageStep | None) -> Iterator[PageStep]:
+    while step:
+        yield step
+        step = step.parent
+
+
+def _mark_running(steps: list[PageStep]) -> None:
+    """An unfinished step whose session was resumed later was killed."""
+    latest = {_origin(step.session): step for step in steps}
+    for step in steps:
+        if step.session and step.step.outcome == "unfinished":
+            step.is_running = step.session.subagent or latest[_origin(step.session)] is step
+
+
+def _as_tree(steps: list[PageStep]) -> Iterator[PageStep]:
+    children: dict[PageStep | None, list[PageStep]] = defaultdict(list)
+    for step in steps:
+        children[step.parent].append(step)
+    pending = children[None][::-1]
+    while pending:
+        step = pending.pop()
+        step.depth = step.parent.depth + 1 if step.parent else 0
+        pending += children[step][::-1]
+        yield step

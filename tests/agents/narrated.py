@@ -2,6 +2,8 @@
 
 import json
 
+from msgspec.structs import replace
+
 from runcost_action.agents.shared.transcript import Message, ToolCall, Transcripts
 from runcost_action.count.api import count, read_sources
 from runcost_action.files.listing import Source
@@ -37,7 +39,12 @@ def entries(session):
             for record in Records(file, log.texts, dialect, log.opening):
                 narrator.add(record)
         found += transcripts[key].entries
-    return found
+    return [without_place(entry) for entry in found]
+
+
+def without_place(entry):
+    entry = replace(entry, id="", offset=0, at=None)
+    return replace(entry, call_id="") if isinstance(entry, ToolCall) else entry
 
 
 def said(session):

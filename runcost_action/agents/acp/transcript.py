@@ -8,7 +8,7 @@ import msgspec
 from runcost_action.agents.acp.connection import Connection
 from runcost_action.agents.acp.messages import Message, Update, unwrap
 from runcost_action.agents.acp.signals import TOOL_KINDS, USER_KINDS, Request, Response, exchange
-from runcost_action.agents.shared.transcript import Kind, ToolState, Transcripts
+from runcost_action.agents.shared.transcript import Kind, ToolState, Transcripts, text_of
 from runcost_action.files.lines import JSON_FAULTS, repair
 
 _KINDS: dict[str, Kind] = {
@@ -51,6 +51,10 @@ class AcpNarrator:
         self._titled: set[tuple[str, str]] = set()
         self._replayed: set[tuple[str, str]] = set()
 
+    @staticmethod
+    def is_landmark(head: bytes) -> bool:
+        return b"session/update" not in head
+
     def add(self, record: Message[_Update]) -> None:
         for message in unwrap(record, self.record, lambda *_: None) if record.history or record.wrapped else (record,):
             params = message.params
@@ -66,7 +70,7 @@ class AcpNarrator:
             self._connection.send(signal)
             if signal.method == "session/prompt" and signal.session and message.params:
                 self._prompted.add(signal.session)
-                self._transcripts[signal.session].say("prompt", _text_of(_decoded(message.params.prompt)))
+                self._transcripts[signal.session].say("prompt", text_of(_decoded(message.params.prompt)))
             return
         request, error = self._connection.receive(signal), message.error or message.params
         if signal.ending:
@@ -87,19 +91,22 @@ class AcpNarrator:
         elif name == "subagent_update":
             self._subagents.add(update.session_id)
         elif name == "session_message" and update.recipient_session_id == session and session in self._subagents:
-            self._transcripts[session].say("prompt", _text_of(update.content))
+            self._transcripts[session].say("prompt", text_of(update.content))
         elif name in _KINDS and not (name in USER_KINDS and session in self._prompted):
             same_message = self._messages.get(session, "") == update.message_id
             if name.endswith("_chunk") or not same_message:  # A whole message repeats the chunks before it.
-                self._transcripts[session].say(_KINDS[name], _text_of(update.content), continued=same_message)
+                self._transcripts[session].say(_KINDS[name], text_of(update.content), continued=same_message)
             self._messages[session] = update.message_id
 
     def _add_tool_call(self, session: str, call: str, update: _Update) -> None:
         if (session, call) in self._replayed:
             return
+        label = update.title
+        if not label and (session, call) not in self._titled:
+            label = update.name
         self._transcripts[session].tool(
             call,
-            label=update.title or (None if (session, call) in self._titled else update.name),
+            label=label,
             kind=update.kind,
             state=_STATES.get(update.status),
             input=_decoded(update.raw_input) or None,
@@ -113,22 +120,9 @@ def _tool_output(update: _Update) -> object:
     """Until a call has a status, its content only previews its input."""
     if isinstance(update.raw_output, str):
         return update.raw_output
-    return (_text_of(update.content) or update.raw_output) if update.status else None
+    return (text_of(update.content) or update.raw_output) if update.status else None
 
 
 def _decoded(text: msgspec.Raw) -> Any:
     with suppress(*JSON_FAULTS):
         return msgspec.json.decode(repair(bytes(text)))
-
-
-def _text_of(content: object) -> str:
-    match content:
-        case list():
-            return "\n".join(filter(None, map(_text_of, content)))
-        case {"type": "text", "text": str(text)}:
-            return text
-        case {"type": "content", "content": inner}:
-            return _text_of(inner)
-        case {"type": str(kind), **fields}:
-            return f"[{kind} {where}]" if (where := fields.get("path") or fields.get("uri")) else f"[{kind}]"
-    return ""

@@ -39,6 +39,7 @@ class _Event(Struct, rename="camel"):
     run_id: str
     seq: int
     payload: _Payload
+    ts: int | None = None
 
 
 class FactoryNarrator:
@@ -48,7 +49,12 @@ class FactoryNarrator:
         self._transcripts = transcripts
         self._steps: dict[str, _StepNarrator] = {}
 
+    @staticmethod
+    def is_landmark(head: bytes) -> bool:
+        return b'"AgentStep' in head
+
     def add(self, event: _Event) -> None:
+        self._transcripts.at = event.ts
         key = f"{event.run_id} {event.payload.step_id}"
         if key not in self._steps:
             self._steps[key] = _StepNarrator(self._transcripts[key])
@@ -78,6 +84,7 @@ class _StepNarrator:
             self._transcript.say("prompt", payload.prompt)
         elif payload.tag == "AgentStepFinished":
             self._end_message()
+            self._transcript.end_calls("interrupted")
             self._say_output(payload.output)
             self._transcript.say("error", payload.error)
 
@@ -121,13 +128,11 @@ class _StepNarrator:
 
     def _add_arguments(self, call: str, arguments: object) -> None:
         if isinstance(arguments, dict):
-            self._transcript.tool(
-                call,
-                label=None if call in self._titled else _title(arguments),
-                input=None
-                if call in self._with_input
-                else {k: v for k, v in arguments.items() if k != "title"} or None,
-            )
+            if call not in self._titled:
+                self._transcript.tool(call, label=_title(arguments))
+            if call not in self._with_input:
+                given = {name: value for name, value in arguments.items() if name != "title"}
+                self._transcript.tool(call, input=given or None)
 
     def _add_text(self, delta: str) -> None:
         if self._echo is not None:
@@ -146,7 +151,8 @@ class _StepNarrator:
 
     def _say(self, kind: Kind, delta: str) -> None:
         self._transcript.say(kind, delta, continued=self._in_message)
-        self._in_message |= bool(delta)
+        if delta:
+            self._in_message = True
 
     def _say_output(self, output: object) -> None:
         if output is not None and not self._has_output:

@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from runcost_action.agents.shared.transcript import Kind, ToolState, Transcripts, tool_label
+from runcost_action.agents.shared.session import epoch_ms
+from runcost_action.agents.shared.transcript import Kind, ToolState, Transcripts, text_of, tool_label
 
 _STATES: dict[str | None, ToolState] = {"success": "complete", "error": "failed", "cancelled": "interrupted"}
 _KINDS: dict[str | None, Kind] = {"user": "prompt", "gemini": "text", "error": "error"}
@@ -36,6 +37,7 @@ class JsonNarrator:
 
 class _Event(Struct):
     type: str
+    timestamp: str | None = None
     role: str | None = None
     content: str = ""
     delta: bool = False
@@ -54,9 +56,16 @@ class StreamNarrator:
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts, self._run = transcripts, 0
 
+    @staticmethod
+    def is_landmark(head: bytes) -> bool:
+        return b'"init"' in head or b'"user"' in head
+
     def add(self, event: _Event) -> None:
-        self._run += event.type == "init"
-        transcript, problem = self._transcripts[str(self._run)], event.error.message if event.error else event.message
+        if event.type == "init":
+            self._run += 1
+        self._transcripts.at = epoch_ms(event.timestamp)
+        transcript = self._transcripts[str(self._run)]
+        problem = event.error.message if event.error else event.message
         if event.type == "message":
             transcript.say("prompt" if event.role == "user" else "text", event.content, continued=event.delta)
         elif event.type == "tool_use":
@@ -78,17 +87,19 @@ class _Thought(Struct):
     description: str = ""
 
 
-class _Call(Struct):
+class _Call(Struct, rename="camel"):
     id: str = ""
     name: str = ""
     args: Any = None
     status: str | None = None
     result: Any = None
+    agent_id: str | None = None
 
 
 class _Line(Struct, rename="camel"):
     id: str = ""
     type: str | None = None
+    timestamp: str | None = None
     content: str | list[_Part | str] | _Part | None = None
     thoughts: list[_Thought] = []
     tool_calls: list[_Call] = []
@@ -105,6 +116,10 @@ class ChatNarrator:
         self._prompt_of: dict[str, str] = {}
         self._told: set[str] = set()
 
+    @staticmethod
+    def is_landmark(head: bytes) -> bool:
+        return b'"user"' in head
+
     def add(self, record: _Line) -> None:
         for line in record.messages or (record,):
             given = line.content if isinstance(line.content, list) else [line.content or ""]
@@ -116,12 +131,32 @@ class ChatNarrator:
             self._tell(line, "".join(part.text for part in parts))
 
     def _tell(self, line: _Line, text: str) -> None:
+        self._transcripts.at = epoch_ms(line.timestamp)
         transcript = self._transcripts[self._prompt_of.setdefault(line.id, self._prompt)]
+        transcript.part_of(line.id)
         if line.id not in self._told and (text or line.thoughts):
             self._told.add(line.id)
             for thought in line.thoughts:
                 transcript.say("reasoning", f"{thought.subject}\n{thought.description}".strip())
-            transcript.say(_KINDS.get(line.type, "output"), text)
+            transcript.say(_KINDS.get(line.type, "notice"), text)
         for call in line.tool_calls:
-            label, state = tool_label(call.name, call.args), _STATES.get(call.status)
-            transcript.tool(call.id, label=label, kind=call.name, state=state, input=call.args, output=call.result)
+            transcript.tool(
+                call.id,
+                label=tool_label(call.name, call.args),
+                kind=call.name,
+                state=_STATES.get(call.status),
+                input=call.args,
+                output=_result_text(call.result) or None,
+                subagent=call.agent_id,
+            )
+
+
+def _result_text(result: object) -> str:
+    match result:
+        case list():
+            return "\n".join(map(_result_text, result))
+        case {"functionResponse": {"response": {"output": text} | {"error": text} | text}}:
+            return text_of(text)
+        case {"inlineData": {"mimeType": kind}}:
+            return f"[{kind}]"
+    return text_of(result)

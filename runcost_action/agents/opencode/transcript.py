@@ -1,19 +1,30 @@
-"""opencode's message parts as transcripts, one for each session."""
+"""opencode's message parts as transcripts, one for each session. Versions 1 and 2 name some fields differently."""
 
 from typing import Any
 
 from msgspec import Struct, field
 
-from runcost_action.agents.shared.transcript import Kind, ToolState, Transcript, Transcripts, tool_label
+from runcost_action.agents.shared.transcript import Kind, ToolState, Transcript, Transcripts, text_of, tool_label
 
 _STATES: dict[str, ToolState] = {"completed": "complete", "error": "failed"}
+_KINDS: dict[str, Kind] = {"user": "prompt", "assistant": "text", "compaction": "compaction", "synthetic": "notice"}
+
+
+class _Metadata(Struct):
+    exit: Any = None
+    interrupted: Any = None
+    child_v1: str | None = field(default=None, name="sessionId")
+    child_v2: str | None = field(default=None, name="sessionID")
+    metadata: "_Metadata | None" = None  # The output of version 2 nests it.
 
 
 class _ToolState(Struct):
     status: str = ""
     input: Any = None
     output: Any = None
+    content: Any = None
     error: Any = None
+    metadata: _Metadata | None = None
 
 
 class _Part(Struct):
@@ -22,17 +33,9 @@ class _Part(Struct):
     text: str = ""
     synthetic: bool = False
     tool: str = ""
+    name: str = ""
     call_id: str = field(default="", name="callID")
     state: _ToolState | None = None
-
-
-class _ErrorData(Struct):
-    message: str = ""
-
-
-class _Error(Struct):
-    name: str = ""
-    data: _ErrorData = field(default_factory=_ErrorData)
 
 
 class _Time(Struct):
@@ -43,12 +46,18 @@ class _Info(Struct):
     id: str = ""
     role: str = ""
     time: _Time = field(default_factory=_Time)
-    error: _Error | None = None
+    error: Any = None
+    summary: Any = None
 
 
-class _Message(Struct):
-    info: _Info
+class _Message(_Info):
+    """Version 1 has `info` and `parts`. Version 2 has the fields of `info` itself, and the rest."""
+
+    info: _Info | None = None
     parts: list[_Part] = []
+    type: str = ""
+    text: str = ""
+    content: list[_Part] = []
 
 
 class _Export(Struct):
@@ -58,8 +67,9 @@ class _Export(Struct):
 
 class _Event(Struct):
     session_id: str = field(name="sessionID")
+    timestamp: int | None = None
     part: _Part | None = None
-    error: _Error | None = None
+    error: Any = None
 
 
 class _Narrator:
@@ -67,37 +77,71 @@ class _Narrator:
         self._transcripts = transcripts
         self._said: set[str] = set()
 
-    def _tell(self, transcript: Transcript, parts: list[_Part], kind: Kind, error: _Error | None) -> None:
-        for part in parts:
-            if state := part.state:
-                transcript.tool(
-                    part.call_id,
-                    label=tool_label(part.tool, state.input),
-                    kind=part.tool,
-                    state=_STATES.get(state.status),
-                    input=state.input,
-                    output=state.error or state.output,
-                )
-            elif part.text and not part.synthetic and not (part.id and part.id in self._said):
-                self._said.add(part.id)
-                transcript.say("reasoning" if part.type == "reasoning" else kind, part.text)
-        if error:
-            transcript.say("error", error.data.message or error.name)
+    def _add_part(self, transcript: Transcript, part: _Part, kind: Kind) -> None:
+        if part.state:
+            _add_call(transcript, part, part.state)
+        elif part.text and not part.synthetic and not (part.id and part.id in self._said):
+            self._said.add(part.id)
+            transcript.say("reasoning" if part.type == "reasoning" else kind, part.text)
 
 
 class EventNarrator(_Narrator):
     record = _Event
 
+    @staticmethod
+    def is_landmark(head: bytes) -> bool:
+        return False  # Every event names its session, and none holds a prompt.
+
     def add(self, event: _Event) -> None:
-        self._tell(self._transcripts[event.session_id], [event.part] if event.part else [], "text", event.error)
+        self._transcripts.at = event.timestamp
+        transcript = self._transcripts[event.session_id]
+        if event.part:
+            self._add_part(transcript, event.part, "text")
+        transcript.say("error", _error_text(event.error))
 
 
 class ExportNarrator(_Narrator):
     record = _Export
 
     def add(self, export: _Export) -> None:
+        transcript = self._transcripts[export.info.id]
         for message in export.messages:
-            info = message.info
-            if not 0 < info.time.created < export.info.time.created:  # Otherwise a fork inherited it.
-                kind: Kind = "prompt" if info.role == "user" else "text"
-                self._tell(self._transcripts[export.info.id], message.parts, kind, info.error)
+            info = message.info or message
+            is_inherited = 0 < info.time.created < export.info.time.created
+            if is_inherited or (info.id and info.id in self._said):
+                continue
+            self._said.add(info.id)
+            self._transcripts.at = info.time.created or None
+            kind = "compaction" if info.summary is True else _KINDS.get(message.type or info.role, "notice")
+            if message.type:
+                transcript.say(kind, info.summary if isinstance(info.summary, str) else message.text)
+            for part in message.parts or message.content:
+                self._add_part(transcript, part, kind)
+            transcript.say("error", _error_text(info.error))
+
+
+def _add_call(transcript: Transcript, part: _Part, state: _ToolState) -> None:
+    name = part.tool or part.name
+    metadata = state.metadata or _Metadata()
+    metadata = metadata.metadata or metadata
+    ending = _STATES.get(state.status)
+    if metadata.interrupted:
+        ending = "interrupted"
+    elif metadata.exit:
+        ending = "failed"
+    transcript.tool(
+        part.call_id or part.id,
+        label=tool_label(name, state.input),
+        kind=name,
+        state=ending,
+        input=state.input,
+        output=_error_text(state.error) or text_of(state.output or state.content) or None,
+        subagent=metadata.child_v1 or metadata.child_v2,
+    )
+
+
+def _error_text(error: object) -> str:
+    match error:
+        case {"data": {"message": str(text)}} | {"message": str(text)} | {"name": str(text)}:
+            return text
+    return text_of(error)

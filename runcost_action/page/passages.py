@@ -1,0 +1,176 @@
+"""Ties a step's entries to its responses, by their places in the log.
+
+A response owns what the model said after the previous response's usage, up to its own. With usage at offsets 100 and
+300, a tool call at 250 belongs to the second response. A prompt owns the responses up to the next prompt.
+"""
+
+import heapq
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
+from zlib import crc32
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.agents.shared.transcript import Entry, Message, ToolCall
+from runcost_action.page.narration import Told
+from runcost_action.page.spent import Spent, spent_by
+
+
+class Prompt(NamedTuple):
+    message: Message
+    spent: Spent
+    duration_ms: int | None
+
+
+class Passage(Struct, gc=False):
+    """A response with what the model said in it, or one entry that belongs to no response."""
+
+    entries: list[Entry]
+    told: Told | None  # None for usage whose record is in none of the step's transcripts.
+    offset: int
+    response: int | None = None  # An index into the session's usage.
+    prompt: Prompt | None = None  # The one that this passage is, or answers.
+    is_whole: bool = True  # False if some of its records were not read.
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.prompt is not None and bool(self.entries) and self.entries[0] is self.prompt.message
+
+
+def passages_of(session: Session, parts: list[Told], others: list[Session], step_id: str) -> list[Passage]:
+    """Every usage of the session is in exactly one passage. `others` share a transcript with this session."""
+    passages: list[Passage] = []
+    untold = set(range(len(session.usage)))
+    uses = Counter[str]()
+    for told in parts:
+        held = [index for index, usage in enumerate(session.usage) if (usage.file or session.file) == told.file]
+        held.sort(key=lambda index: session.usage[index].offset)
+        untold.difference_update(held)
+        entries = [_with_page_id(entry, step_id, uses) for entry in _own_entries(session, told, others)]
+        passages += _Weaver(session, told, held).passages(entries)
+    return passages + [Passage([], None, 0, index) for index in sorted(untold)]
+
+
+def _with_page_id(entry: Entry, step_id: str, uses: Counter[str]) -> Entry:
+    name = f"{step_id}-{crc32(entry.id.encode(errors='replace')):x}"
+    uses[name] += 1
+    return replace(entry, id=name if uses[name] == 1 else f"{name}-{uses[name]}")
+
+
+def _own_entries(session: Session, told: Told, others: list[Session]) -> list[Entry]:
+    """A killed process and the one that resumes it write to one transcript. A prompt goes to whichever answered it."""
+    answers = [
+        (usage.offset, owner is session)
+        for owner in (session, *others)
+        for usage in (owner.usage if others else ())
+        if (usage.file or owner.file) == told.file
+    ]
+    if not answers:
+        return told.entries
+    answers.sort()
+    own = []
+    for stretch in _stretches(told.entries):
+        next_answer = min(bisect_left(answers, (stretch[0].offset, False)), len(answers) - 1)
+        if answers[next_answer][1]:
+            own += stretch
+    return own
+
+
+def _stretches(entries: list[Entry]) -> list[list[Entry]]:
+    """The entries, split before each prompt."""
+    stretches: list[list[Entry]] = []
+    for entry in entries:
+        if not stretches or _is_prompt(entry):
+            stretches.append([])
+        stretches[-1].append(entry)
+    return stretches
+
+
+def _is_prompt(entry: Entry) -> bool:
+    return isinstance(entry, Message) and entry.kind in ("prompt", "command")
+
+
+def _is_models(entry: Entry) -> bool:
+    return isinstance(entry, ToolCall) or entry.kind in ("text", "reasoning")
+
+
+class _Weaver:
+    """Merges one file's entries with the usage in that file. A position is an index into `held`."""
+
+    def __init__(self, session: Session, told: Told, held: list[int]) -> None:
+        self._told, self._held = told, held
+        self._usages = [session.usage[index] for index in held]
+        self._offsets = [usage.offset for usage in self._usages]
+        self._only_sums = all(usage.kind == "sum" for usage in self._usages)
+
+    def passages(self, entries: list[Entry]) -> list[Passage]:
+        stretches = _stretches(entries) or [[]]
+        passages: list[Passage] = []
+        start, is_summed = 0, True
+        for number, stretch in enumerate(stretches, 1):
+            end = len(self._held) if number == len(stretches) else max(start, self._position(stretches[number][0]))
+            prompt = self._prompt(stretch, self._usages[start:end], is_summed)
+            passages += self._weave(stretch, start, end, prompt)
+            is_summed = end > start or (is_summed and not any(map(_is_models, stretch)))
+            start = end
+        return self._with_skips(passages) if self._only_sums else passages
+
+    def _position(self, entry: Entry) -> int:
+        """Of the first usage at or after an entry. Within one JSON document, the times decide."""
+        first, end = bisect_left(self._offsets, entry.offset), bisect_right(self._offsets, entry.offset)
+        if end - first < 2 or entry.at is None:
+            return first
+        return bisect_left(self._usages, entry.at, first, end, key=lambda usage: usage.at or entry.at or 0)
+
+    def _prompt(self, stretch: list[Entry], usages: list[Usage], is_summed: bool) -> Prompt | None:
+        """A sum is a prompt's cost only if it cannot hold an earlier prompt's, or the log's other responses."""
+        if not stretch or not isinstance(message := stretch[0], Message) or not _is_prompt(message):
+            return None
+        if not (self._only_sums and is_summed):
+            usages = [usage for usage in usages if usage.kind != "sum"]
+        times = [item.at for item in (*filter(_is_models, stretch), *usages[-1:]) if item.at]
+        return Prompt(message, spent_by(usages), max(max(times) - message.at, 0) if times and message.at else None)
+
+    def _weave(self, stretch: list[Entry], position: int, end: int, prompt: Prompt | None) -> Iterator[Passage]:
+        """Yields the entries in order, with the usages from `position` up to `end` in their places."""
+        current: Passage | None = None  # The passage of the usage before `position`, while entries may join it.
+        for entry in stretch:
+            owner = min(self._position(entry), end)
+            if _is_models(entry) and current and owner < position:
+                current.entries.append(entry)
+                continue
+            if not _is_prompt(entry):
+                for earlier in range(position, owner):
+                    yield self._response(earlier, [], prompt)
+                position = max(position, owner)
+            if _is_models(entry) and owner == position < end and self._usages[owner].kind != "sum":
+                current = self._response(owner, [entry], prompt)
+                position += 1
+                yield current
+            else:
+                current = None
+                yield Passage([entry], self._told, entry.offset, prompt=prompt)
+        for later in range(position, end):
+            yield self._response(later, [], prompt)
+
+    def _response(self, position: int, entries: list[Entry], prompt: Prompt | None) -> Passage:
+        story, usage = self._told.story, self._usages[position]
+        is_whole = not story.skipped or usage.kind == "sum"
+        if entries and not is_whole:
+            is_whole = story.has_read(story.around(usage.offset))
+        offset = entries[0].offset if entries else usage.offset
+        return Passage(entries, self._told, offset, self._held[position], prompt, is_whole)
+
+    def _with_skips(self, passages: list[Passage]) -> list[Passage]:
+        """Where no unread response shows that the log was skipped, an empty passage does."""
+        if not passages:
+            return passages
+        first, last = passages[0].offset, passages[-1].offset
+        starts = (max(start, first) for start, end in self._told.story.skipped if end > first and start < last)
+        skips = (Passage([], self._told, start, is_whole=False) for start in starts)
+        return list(heapq.merge(passages, skips, key=attrgetter("offset")))

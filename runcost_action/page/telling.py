@@ -1,0 +1,136 @@
+"""Gives the steps their transcripts, within one budget for the whole page."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.agents.shared.transcript import ToolCall
+from runcost_action.files.listing import LogFile
+from runcost_action.load.reading import Reading
+from runcost_action.page.carried import Carried, Growth, carried_results, largest_growths
+from runcost_action.page.narration import Narration, share_out
+from runcost_action.page.passages import Passage, Prompt, passages_of
+from runcost_action.page.shortening import Draft, Gap, Shortened
+from runcost_action.page.steps import PageStep, by_importance
+
+BUDGET = 3_000_000  # Characters.
+_ROOM_FOR_STEP = 30_000  # With less than this, a long transcript is not worth showing.
+_READ_BYTES = 150 * 2**20  # Once logs of this size have been read again, no further step gets a transcript.
+_MOST_HIGHLIGHTS = 5
+
+
+class Highlights(NamedTuple):
+    prompts: list[tuple[PageStep, Prompt]]  # The costliest.
+    carried: list[tuple[PageStep, Carried]]
+
+
+def tell(
+    steps: list[PageStep], charted: dict[PageStep, set[int]], reading: Reading, narration: Narration
+) -> Highlights:
+    """`charted` are the responses that charts link to."""
+    chosen = _affordable([(step, step.session) for step in by_importance(steps) if step.is_listed and step.session])
+    sessions = [session for _, session in chosen]
+    growths = [largest_growths(session.usage) for session in sessions]
+    told = narration.tell(
+        sessions, reading, lambda number: _favourites(chosen[number][0], charted[chosen[number][0]], growths[number])
+    )
+    sharing = _sessions_by_transcript(steps)
+    drafts = {}
+    for (step, _), session, parts, of_step in zip(chosen, sessions, told, growths, strict=True):
+        others = {other for part in session.transcripts for other in sharing[part]} - {step}
+        passages = passages_of(session, parts, [other.session for other in others if other.session], step.id)
+        step.prompts = [passage.prompt for passage in passages if passage.prompt and passage.is_prompt]
+        step.carried = list(carried_results(of_step, passages))
+        drafts[step] = Draft(passages, step.responses)
+    _link_subagents(steps, drafts)
+
+    highlights = _highlights(list(drafts))
+    linked = {prompt.message.id for _, prompt in highlights.prompts}
+    linked |= {carried.call.id for _, carried in highlights.carried}
+    rooms = share_out(BUDGET, [draft.size for draft in drafts.values()])
+    for (step, draft), room in zip(drafts.items(), rooms, strict=True):
+        step.transcript = draft.fit(room, charted[step], linked | step.subagents.keys())
+        step.anchors = dict(_anchors(step.id, step.transcript))
+    return highlights
+
+
+def _affordable(steps: list[tuple[PageStep, Session]]) -> list[tuple[PageStep, Session]]:
+    """The first steps, for as long as each can be given some room and the page stays quick to write."""
+    files_of = [{file for file, _ in session.transcripts} for _, session in steps]
+    users = Counter(file for files in files_of for file in files)
+    opened: set[LogFile] = set()
+    promised = read = 0
+    for count, files in enumerate(files_of):
+        promised += min(sum(file.size // users[file] for file in files), _ROOM_FOR_STEP)
+        if promised > BUDGET or (read > _READ_BYTES and files - opened):
+            return steps[:count]
+        read += sum(file.size for file in files - opened)
+        opened |= files
+    return steps
+
+
+def _favourites(step: PageStep, charted: set[int], growths: list[Growth]) -> Iterator[Usage]:
+    """The responses to read if a log is too large to read whole, best first."""
+    responses = step.responses
+    ends = [*range(len(responses))[-5:], *range(len(responses))[:2]]
+    costliest = sorted(range(len(responses)), key=lambda index: responses[index].cost or 0, reverse=True)
+    grown = [growth.response for growth in growths[:_MOST_HIGHLIGHTS]]
+    for index in dict.fromkeys([*ends, *grown, *filter(charted.__contains__, costliest), *costliest]):
+        yield responses[index]
+
+
+def _sessions_by_transcript(steps: list[PageStep]) -> dict[tuple[LogFile, str], list[PageStep]]:
+    sharing = defaultdict(list)
+    for step in steps:
+        for part in step.session.transcripts if step.session else ():
+            sharing[part].append(step)
+    return sharing
+
+
+def _link_subagents(steps: list[PageStep], drafts: dict[PageStep, Draft]) -> None:
+    """Either side may name the other: a subagent's session its call, or a call its subagent's session."""
+    calls: dict[PageStep, dict[str, ToolCall]] = {}
+    for step in steps:
+        parent = step.parent
+        if parent is None or parent not in drafts or step.session is None:
+            continue
+        if parent not in calls:
+            calls[parent] = _calls_by_name(drafts[parent].passages)
+        call = calls[parent].get(step.session.started_by or "") or calls[parent].get(step.session.id or "")
+        if call:
+            step.started_by = call
+            parent.subagents.setdefault(call.id, []).append(step)
+
+
+def _calls_by_name(passages: list[Passage]) -> dict[str, ToolCall]:
+    calls = [entry for passage in passages for entry in passage.entries if isinstance(entry, ToolCall)]
+    return {name: call for call in reversed(calls) for name in (call.call_id, call.subagent) if name}
+
+
+def _highlights(steps: list[PageStep]) -> Highlights:
+    """Prompts are compared in the currency of the costliest step, or by their tokens if nothing has a cost."""
+    currency = next((step.step.cost.currency for step in steps if step.step.cost), None)
+    prompts = [
+        (step, prompt)
+        for step in steps
+        for prompt in step.prompts
+        if (prompt.spent.cost.currency if prompt.spent.cost else None) == currency
+        and (prompt.spent.amount or prompt.spent.prompt)
+    ]
+    carried = [(step, result) for step in steps for result in step.carried]
+    return Highlights(
+        heapq.nlargest(_MOST_HIGHLIGHTS, prompts, key=lambda item: (item[1].spent.amount, item[1].spent.prompt)),
+        heapq.nlargest(_MOST_HIGHLIGHTS, carried, key=lambda item: item[1].total),
+    )
+
+
+def _anchors(step_id: str, transcript: Shortened) -> Iterator[tuple[int | str, str]]:
+    for row in transcript.rows:
+        if isinstance(row, Gap):
+            yield from ((index, f"{step_id}-gap{row.position}") for index in row.responses)
+        else:
+            yield from ((entry.id, entry.id) for entry in row.entries)
+            if row.response is not None:
+                yield row.response, f"{step_id}-r{row.response}"
