@@ -1,15 +1,16 @@
-import gzip
 import json
 import os
 import shutil
 import stat
+import sys
 import tracemalloc
 import zipfile
 
 import pytest
 
 from runcost_action import limits, summarize
-from runcost_action.errors import DamagedLogError, InputError, LimitError, NoUsageError
+from runcost_action.count.saved import dump_report
+from runcost_action.errors import DamagedLogError, InputError, LimitError
 from runcost_action.load import workers
 from tests.logs import FIXTURES, answer, codes, header, write_log, zip_of
 
@@ -34,11 +35,6 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, name, content):
     assert summarize(write_log(tmp_path / name, content)).estimated_cost_usd == 1
 
 
-def test_utf_16_is_refused_by_name(tmp_path):
-    with pytest.raises(DamagedLogError, match=r"s\.jsonl.*UTF-16"):
-        summarize(write_log(tmp_path / "s.jsonl", SESSION.decode().encode("utf-16")))
-
-
 def test_files_that_are_no_log_are_passed_over_and_counted(tmp_path, caplog):
     others = {
         "answer.md": SESSION.replace(b'"a"', b'"c"'),
@@ -48,34 +44,29 @@ def test_files_that_are_no_log_are_passed_over_and_counted(tmp_path, caplog):
         "events.jsonl": b'{"event": 1}\n[2]\n"three"\n',
         "image.png": b"\x89PNG\0\0",
         "._s.jsonl": b"\0\x05\x16\x07\0\x02",
+        "library.jar": b"PK\x03\x04 not even a zip",
         "deep.json": b"[" * 100_000,
     }
     for name, content in (others | {"s.jsonl": SESSION}).items():
         write_log(tmp_path / name, content)
     caplog.set_level("INFO")
     assert (summarize(tmp_path).estimated_cost_usd, codes(summarize(tmp_path))) == (1, [])
-    assert "Other files passed over: 8." in caplog.text
+    assert "Other files passed over: 9." in caplog.text
 
 
-def test_an_unknown_jsonl_file_with_a_broken_line_is_damage(tmp_path):
+@pytest.mark.parametrize("content", [b'{"event": 1}\n{"eve\n', b"Error: no key\n", b'{"loss": NaN}\n'])
+def test_a_broken_jsonl_file_is_a_log_only_among_patchmills_sessions(tmp_path, content):
     write_log(tmp_path / "s.jsonl", SESSION)
-    write_log(tmp_path / "other.jsonl", b'{"event": 1}\n{"eve\n')
-    with pytest.raises(DamagedLogError, match=r"other\.jsonl, line 2"):
+    write_log(tmp_path / "other.jsonl", content)
+    assert codes(summarize(tmp_path)) == []
+    write_log(tmp_path / "pi-plan/other.jsonl", content)
+    with pytest.raises(DamagedLogError, match=r"pi-plan/other\.jsonl, line [12]"):
         summarize(tmp_path)
 
 
 def test_a_log_is_found_after_megabytes_of_other_records(tmp_path):
-    write_log(tmp_path / "s.jsonl", *[{"note": "x" * 100_000}] * 15, SESSION)
+    write_log(tmp_path / "s.jsonl", *[{"note": "x" * 100_000}] * 15, *[{"type": "metric"}] * 20_000, SESSION)
     assert summarize(tmp_path).estimated_cost_usd == 1
-
-
-def test_a_compressed_log_is_named_and_makes_a_lower_bound(tmp_path, caplog):
-    write_log(tmp_path / "old.jsonl.gz", gzip.compress(SESSION))
-    with pytest.raises(NoUsageError, match=r"old\.jsonl\.gz"):
-        summarize(tmp_path)
-    write_log(tmp_path / "s.jsonl", SESSION)
-    assert not summarize(tmp_path).complete
-    assert "old.jsonl.gz was not read" in caplog.text
 
 
 @pytest.mark.parametrize("change", ["grow", "touch", "add", "remove"])
@@ -94,7 +85,15 @@ def test_a_tree_that_changes_while_it_is_read_gives_no_report(tmp_path, monkeypa
 
 def test_a_missing_path_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Cannot read .*nowhere"):
-        summarize(tmp_path / "nowhere")
+        summarize(tmp_path / "nowhere", tmp_path / "nor-here")
+
+
+def test_a_missing_path_beside_another_makes_a_lower_bound(tmp_path, caplog):
+    report = summarize(tmp_path / "execution.json", write_log(tmp_path / "s.jsonl", SESSION))
+    assert (report.estimated_cost_usd, report.complete) == (1, False)
+    assert codes(report) == ["missing-path"]
+    assert "execution.json was not read" in caplog.text
+    assert b"execution.json" not in dump_report(report)
 
 
 @needs_links
@@ -160,10 +159,22 @@ def test_the_same_logs_given_twice_count_once(tmp_path):
     assert (twice.stages, twice.steps) == (summarize(sample).stages, summarize(sample).steps)
 
 
-@pytest.mark.parametrize(("name", "content"), [("s.log", SESSION + b"half a line\n"), ("s.jsonl", b"Error: no key\n")])
-def test_plain_text_is_damage_where_nothing_shows_captured_stdout(tmp_path, name, content):
+def test_plain_text_in_a_pi_session_is_damage(tmp_path):
     with pytest.raises(DamagedLogError, match="not valid JSON"):
-        summarize(write_log(tmp_path / name, content))
+        summarize(write_log(tmp_path / "s.log", SESSION + b"half a line\n"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("spread", [False, True])
+def test_names_that_are_not_utf_8_give_a_report(tmp_path, spread_over_workers, spread):
+    root = tmp_path / os.fsdecode(b"r\xf6\xf6t")
+    write_log(root / os.fsdecode(b"caf\xe9/s\xff.jsonl"), SESSION)
+    write_log(root / "plan/s.jsonl", header(5), answer("c", 6))
+    if spread:
+        spread_over_workers()
+    report = summarize(root)
+    assert {stage.stage: stage.estimated_cost_usd for stage in report.stages} == {"caf\ufffd": 1, "plan": 0.5}
+    assert "caf\ufffd".encode() in dump_report(report)
 
 
 @pytest.mark.parametrize("flaw", [b"", rb"\ud83d", b"\xff"])

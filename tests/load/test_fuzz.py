@@ -29,7 +29,8 @@ SAMPLES = [
     "agents/gemini-stream/*.jsonl",
     "agents/gemini-chats/chats/*.jsonl",
 ]
-VALUES = ["null", '"text"', "9" * 400, str(2**64), "1e308", "-5", "1.5", "{}", "[" * 3000 + "]" * 3000, r'"\ud83d"']
+TOO_DEEP = "[" * 3000 + "]" * 3000
+VALUES = ["null", '"text"', "9" * 400, str(2**64), "1e308", "-5", "1.5", "{}", TOO_DEEP, r'"\ud83d"']
 ROUNDS = 40
 
 
@@ -88,15 +89,22 @@ def test_damage_gives_a_refusal_or_a_report_that_can_be_saved(sample):
 
 
 def test_a_field_that_no_reader_knows_changes_no_figure(sample):
-    text, chance, before = sample.read_bytes(), random.Random(2), summarize(sample)
+    text, chance, before, compared = sample.read_bytes(), random.Random(2), summarize(sample), 0
     for _ in range(ROUNDS):
         records = records_of(text)
         chance.choice([holder for holder, _ in slots(records) if isinstance(holder, dict)])["unknown"] = "HERE"
+        value = chance.choice([value for value in VALUES if value != TOO_DEEP])
         try:
-            after = summarize(write_log(sample, joined(records, chance.choice(VALUES))))
-        except RunCostError:  # As when the field is taken for a model's name, or is nested too deeply to parse.
+            after = summarize(write_log(sample, joined(records, value)))
+        except RunCostError:  # As when the field is taken for a model's name.
             continue
-        assert after.stages == before.stages or not after.complete or not after.tokens_complete
+        assert figures(after) == figures(before)
+        compared += 1
+    assert compared > ROUNDS * 0.7
+
+
+def figures(report):
+    return report.prompt_tokens, report.output_tokens, report.costs, report.complete, report.tokens_complete
 
 
 def test_figures_whose_sum_would_overflow_are_damage(tmp_path):

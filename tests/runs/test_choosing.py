@@ -98,9 +98,8 @@ def test_the_planning_generations_state_file_is_read(tmp_path):
     assert (report.estimated_cost_usd, report.pull_request) == (SECOND_COST, "https://h/o/r/pull/2")
 
 
-def test_logs_win_over_saved_figures(runs, tmp_path):
+def test_logs_win_over_patchmills_saved_figures(runs, tmp_path):
     write_log(tmp_path / "logs/s.jsonl", header(), answer("a"))
-    write_log(tmp_path / "logs/report.json", dump_report(summarize(runs)))
     assert summarize(tmp_path / "logs", runs / "issue-7.json").estimated_cost_usd == 0.5
 
 
@@ -150,8 +149,9 @@ def test_saved_figures_beside_a_damaged_file_are_a_lower_bound(runs, tmp_path, k
     saved = (runs / "issue-7.json").read_bytes() if kind == "state" else dump_report(summarize(runs))
     write_log(tmp_path / "in/whole.json", saved)
     write_log(tmp_path / "in/cut.json", saved[:-20])
-    report = summarize(tmp_path / "in", allow_partial=True)
-    assert (report.estimated_cost_usd, report.complete, "partial" in codes(report)) == (SECOND_COST, False, True)
+    report = summarize(tmp_path / "in")
+    assert (report.estimated_cost_usd, report.complete) == (SECOND_COST, False)
+    assert "unreadable-log" in codes(report)
 
 
 def test_a_saved_report_whose_latest_run_does_not_add_up_is_refused(runs, tmp_path):

@@ -1,0 +1,99 @@
+"""Files that give no figures: a lower bound beside other logs, and a refusal alone."""
+
+import json
+import shutil
+
+import pytest
+
+from runcost_action import summarize
+from runcost_action.count.saved import dump_report
+from runcost_action.errors import NoUsageError
+from tests.logs import FIXTURES, answer, codes, header, write_log
+
+CLAUDE = (FIXTURES / "field/line-prefix-compose/plan/output.jsonl").read_bytes()
+COST = pytest.approx(0.0848808)
+
+
+def lines(*records):
+    return b"".join(json.dumps(record).encode() + b"\n" for record in records)
+
+
+def look_alike(name):
+    return min((FIXTURES / "look-alikes" / name).iterdir()).read_bytes()
+
+
+GOOSE_MESSAGE = {"type": "message", "message": {"id": "m", "role": "assistant", "created": 1798879361, "content": []}}
+AIDER_EVENT = {"event": "message_send", "properties": {"main_model": "gpt-5.5"}, "user_id": "u", "time": 1798879361}
+NOT_READ = [
+    ("Amp", "out.jsonl", look_alike("amp-stream")),
+    ("Amp", "out.jsonl", look_alike("amp-stream-bare")),
+    ("Cursor", "out.jsonl", look_alike("cursor-stream")),
+    ("Cursor", "out.json", look_alike("cursor-json")),
+    ("Goose", "out.jsonl", lines(GOOSE_MESSAGE)),
+    ("Goose", "out.jsonl", lines({"type": "complete", "total_tokens": 900})),
+    ("Goose", "out.json", lines({"messages": [], "metadata": {"total_tokens": 900, "status": "completed"}})),
+    ("Aider", "analytics.jsonl", lines({"event": "launched", "properties": {}}, AIDER_EVENT)),
+    ("Aider", "out.log", b"Aider v0.86.2\nTokens: 2.3k sent, 40 received.\n"),
+    ("Aider", ".aider.chat.history.md", b"\n# aider chat started at 2027-01-02 08:41:00\n"),
+]
+
+
+@pytest.mark.parametrize(("agent", "name", "content"), NOT_READ, ids=[case[0] for case in NOT_READ])
+def test_an_agent_that_is_not_read_is_named(tmp_path, agent, name, content):
+    write_log(tmp_path / name, content)
+    with pytest.raises(NoUsageError, match=f"{name}: .*from {agent}, which run-cost does not read"):
+        summarize(tmp_path)
+    write_log(tmp_path / "claude.jsonl", CLAUDE)
+    report = summarize(tmp_path)
+    assert (report.estimated_cost_usd, report.complete) == (COST, False)
+    assert [agent in notice.message for notice in report.notices] == [True]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("sample", ["amp-stream", "cursor-stream"])
+def test_a_look_alike_in_claude_codes_own_file_is_not_counted(tmp_path, sample, order):
+    report = summarize(write_log(tmp_path / "out.jsonl", *[CLAUDE, look_alike(sample)][::order]))
+    assert (report.estimated_cost_usd, codes(report)) == (COST, ["agent-not-read"])
+
+
+@pytest.mark.parametrize("content", [b"", b"\n", b"Error: no key\n", b'{"ty', lines({"error": 1}), lines(header())])
+def test_a_file_without_usage_that_is_named_like_another_stages_log_names_its_stage(tmp_path, content):
+    write_log(tmp_path / "plan/output-1.jsonl", CLAUDE)
+    write_log(tmp_path / "code-review/output-2.jsonl", content)
+    report = summarize(tmp_path)
+    assert (report.estimated_cost_usd, report.complete) == (COST, False)
+    assert any("the stage Code review is empty" in notice.message for notice in report.notices)
+    assert b"output-2" not in dump_report(report)
+
+
+def test_an_empty_file_matters_only_if_it_is_named_in_the_path(tmp_path):
+    log, empty = write_log(tmp_path / "output.json", CLAUDE), write_log(tmp_path / "stderr.log")
+    assert codes(summarize(tmp_path)) == []
+    assert codes(summarize(log, empty)) == ["empty-log"]
+
+
+def test_a_copy_in_another_stage_is_not_an_empty_log(tmp_path):
+    write_log(tmp_path / "plan/output.json", CLAUDE)
+    shutil.copytree(tmp_path / "plan", tmp_path / "copy")
+    assert codes(summarize(tmp_path)) == []
+
+
+def test_the_empty_session_file_that_patchmill_makes_in_advance_is_normal(tmp_path):
+    write_log(tmp_path / "pi-plan/parent-1.jsonl", header(), answer("a"))
+    write_log(tmp_path / "pi-implementation/parent-2.jsonl")
+    assert codes(summarize(tmp_path)) == []
+
+
+def test_a_cut_document_with_an_agents_signature_is_a_lower_bound(tmp_path):
+    write_log(tmp_path / "claude.jsonl", CLAUDE)
+    write_log(tmp_path / "gemini.log", (FIXTURES / "agents/gemini-json/stdout.log").read_bytes()[:400])
+    report = summarize(tmp_path)
+    assert (report.complete, codes(report)) == (False, ["unreadable-log"])
+
+
+def test_codexs_plain_text_matters_only_without_its_rollout(tmp_path):
+    write_log(tmp_path / "job.log", b"OpenAI Codex v0.142.0\n--------\nworkdir: /w\n")
+    write_log(tmp_path / "claude.jsonl", CLAUDE)
+    assert codes(summarize(tmp_path)) == ["codex-plain-text"]
+    shutil.copytree(FIXTURES / "agents/codex-action", tmp_path, dirs_exist_ok=True)
+    assert "codex-plain-text" not in codes(summarize(tmp_path))
