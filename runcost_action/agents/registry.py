@@ -32,6 +32,14 @@ class Entry(NamedTuple):
 # Where two agents record one session equally well, the earlier one is used.
 AGENTS = (
     Entry(
+        "droid",
+        "type=session_start id, type=agent_turn_outcome, type=message message.modelId, "
+        "type=message message.interactionMode, type=message message.visibility, tokenUsage, "
+        "reasoning_effort subtype=init, type=completion finalText, type=result usage.factory_credits, "
+        "toolId messageId, type=message role text timestamp, type=reasoning text session_id",
+        (Home("FACTORY_HOME_OVERRIDE", ".", ".factory/sessions"),),
+    ),
+    Entry(
         "pi",
         "type=session, type=message message.role, type=message_end message.role, type=compaction, "
         "type=branch_summary, type=usage, recordType",
@@ -42,6 +50,12 @@ AGENTS = (
         "acp",
         "jsonrpc, params method, _direction, direction message, exported_by, schema=acpx.session.journal.v1",
         (Home("", ".acpx", "sessions"),),
+    ),
+    Entry(
+        "qwen",
+        "qwen_code_version, type=assistant uuid session_id message.usage.total_tokens, "
+        "type=result uuid usage.total_tokens, provenance sessionId, systemPayload sessionId, parentUuid message.parts",
+        (Home("QWEN_RUNTIME_DIR", "", "projects"), Home("QWEN_HOME", ".qwen", "projects")),
     ),
     Entry(
         "claude",
