@@ -84,8 +84,11 @@ def read_lines(file: LogFile, stream: BinaryIO) -> Iterator[bytes]:
 
 
 def opens_document(line: bytes) -> bool:
-    """Whether this may be the first line of indented JSON."""
-    return line[-8:].rstrip().endswith((b"{", b"[")) and len(line) < _LONGEST_PREFIX and b'":' not in line
+    """Whether this may be the first line of indented JSON, also after text or straight after another record."""
+    end = line[-8:].rstrip()
+    if not end.endswith((b"{", b"[")):
+        return False
+    return end[-2:-1] in (b"}", b"]") or (len(line) < _LONGEST_PREFIX and b'":' not in line)
 
 
 def join_documents(file: LogFile, lines: Iterator[bytes]) -> Iterator[bytes]:
@@ -98,7 +101,7 @@ def join_document(file: LogFile, first: bytes, lines: Iterator[bytes]) -> Iterat
     """The document that `first` opens, and then any line that was taken from `lines` and is no part of it."""
     document = bytearray(first)
     while True:
-        prefix, is_array = _prefix_pattern(bytes(document)), b"[" in document[-8:]
+        prefix, is_array = _prefix_pattern(bytes(document)), document.rstrip().rstrip(b"{").endswith(b"[")
         for number, line in enumerate(lines):
             limits.check_record(file.name, len(document) + len(line))
             start = found.end() if prefix and (found := prefix.match(line)) else 0
@@ -123,7 +126,9 @@ def join_document(file: LogFile, first: bytes, lines: Iterator[bytes]) -> Iterat
 def _prefix_pattern(first: bytes) -> re.Pattern[bytes] | None:
     """Matches what a log puts before each line, such as `12:00:01 agent-1 | `, whatever its digits."""
     prefix = first.removeprefix(b"\xef\xbb\xbf").rstrip().rstrip(b"[{")
-    return re.compile(rb"\d+".join(map(re.escape, re.split(rb"\d+", prefix)))) if prefix.strip() else None
+    if not prefix.strip() or b'":' in prefix:
+        return None
+    return re.compile(rb"\d+".join(map(re.escape, re.split(rb"\d+", prefix))))
 
 
 def take_apart(text: bytes) -> Parts:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import cache
-from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -38,8 +37,6 @@ class Medium(Enum):
     HISTORY = auto()  # The last line may be cut off, which makes the total a lower bound.
     STDOUT = auto()  # That, and there may be plain text between the records.
     PROGRESS = auto()  # Anything, since it holds no usage.
-    SESSION_FILE = STRICT
-    EVENT_STREAM = HISTORY
 
 
 class Dialect(msgspec.Struct, frozen=True, kw_only=True):
@@ -133,10 +130,6 @@ class Records(Generic[Record]):
         offset = self.offset if offset is None else offset
         if self.damage is None or offset < (self.damage.offset or 0):
             self.damage = Problem(offset, problem)
-
-    @property
-    def flaws(self) -> Any:
-        return SimpleNamespace(add=lambda offset, problem: self.damaged(problem, offset))
 
     def _get_to_know(self, text: bytes) -> None:
         """A record's first bytes, such as `{"type":"result"`, stand for its kind.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import gap
-from runcost_action.files.lines import join_documents, take_apart
+from runcost_action.files.lines import Probe, join_documents, take_apart
 from runcost_action.files.listing import LogFile
 from runcost_action.files.scratch import Scratch
 from runcost_action.load import readers
@@ -81,24 +81,38 @@ class Contents:
 
 
 def _texts_by_kind(file: LogFile) -> Iterator[tuple[str, bytes]]:
-    """Each text with the name of its format. One that no format claims goes with the text before it."""
+    """Each text with the name of its format. One that no format claims goes with the text before it.
+
+    The exception has only another agent's markers, like the handshake that opens an ACP capture. It waits for the next
+    record that is claimed, and goes with that.
+    """
     with recognise(file) as found:
         if not isinstance(found, Recognised):
             return
         module, log_format = found.module, found.format
-        for text in join_documents(file, found.texts):
-            parts, before = take_apart(text), log_format
-            kinds = []
-            for record in parts.records:
+        waiting: list[bytes] = []
+        for text, record in _single_records(join_documents(file, found.texts)):
+            if record and readers.format_of(record):
                 module, log_format = readers.other_format(record, module, log_format) or (module, log_format)
-                kinds.append(log_format.name)
-            if len(set(kinds)) < 2:
-                yield (kinds[0] if kinds else before.name), text
+                yield from ((log_format.name, earlier) for earlier in waiting)
+                waiting.clear()
+            elif waiting or (record and (marked := set(readers.marked_for(record))) and module not in marked):
+                waiting.append(text)
                 continue
-            for kind, record in zip(kinds, parts.records, strict=True):  # Two logs meet on this line.
-                yield kind, bytes(record.text).strip() + b"\n"
-            if parts.rest:
-                yield log_format.name, parts.rest + b"\n"
+            yield log_format.name, text
+        yield from ((log_format.name, earlier) for earlier in waiting)
+
+
+def _single_records(texts: Iterator[bytes]) -> Iterator[tuple[bytes, Probe | None]]:
+    """Each text with its record. Two logs may meet on one line, so a text of several records is divided."""
+    for text in texts:
+        parts = take_apart(text)
+        if len(parts.records) < 2:
+            yield text, next(iter(parts.records), None)
+            continue
+        yield from ((bytes(record.text).strip() + b"\n", record) for record in parts.records)
+        if parts.rest:
+            yield parts.rest + b"\n", None
 
 
 def _folder(file: LogFile) -> tuple[int, str]:

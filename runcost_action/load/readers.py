@@ -16,6 +16,7 @@ from runcost_action.runs.patchmill import RECORD_MARKERS
 RUN_RECORDS = "runs.patchmill_records"
 SAVED_REPORTS = "load.saved_reports"
 UNREAD_AGENTS = "agents.unread"
+_LONGEST_VALUE = 100
 _MARKERS = {
     SAVED_REPORTS: "promptTokens stages",
     UNREAD_AGENTS: UNREAD_MARKERS,
@@ -68,18 +69,24 @@ def _top_key(word: str) -> str:
 
 def format_of(record: Probe) -> tuple[str, Format] | None:
     """The module that reads this record, and the format."""
+    for module in marked_for(record):
+        for log_format in reader(module).formats:
+            if log_format.recognises(record):
+                return module, log_format
+    return None
+
+
+def marked_for(record: Probe) -> Iterator[str]:
+    """The modules whose markers this record has, best first."""
     markers: list[_Marker] = []
     for key in _INDEX.keys() & record.fields:
         by_value = _INDEX[key]
         markers += by_value.get(None, ())
-        if len(value := record.fields[key]) < 100:
+        if len(value := record.fields[key]) < _LONGEST_VALUE:
             markers += by_value.get(bytes(value), ())
     for _, module, words in sorted(markers):
-        if all(_holds(record, word) for word in words):
-            for log_format in reader(module).formats:
-                if log_format.recognises(record):
-                    return module, log_format
-    return None
+        if not words or all(_holds(record, word) for word in words):
+            yield module
 
 
 def other_format(record: Probe, module: str, current: Format) -> tuple[str, Format] | None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, Session, gap
 from runcost_action.files.lines import is_json_lines
-from runcost_action.files.listing import LogFile, Source
+from runcost_action.files.listing import SQLITE, LogFile, Source
 from runcost_action.load import readers
 from runcost_action.load.detect import may_be_log
 from runcost_action.load.scan import Scanned
@@ -34,9 +34,11 @@ class Input(NamedTuple):
 
 
 def unread_files(
-    inputs: list[Input], sources: list[Source], spending_stages: set[str]
+    inputs: list[Input], sources: list[Source], spenders: list[Session]
 ) -> Iterator[tuple[LogFile, Caveat]]:
-    """`spending_stages` are the stages in which some usage was found."""
+    """`spenders` are the sessions that have usage."""
+    spending_stages = {session.stage for session in spenders}
+    spending_files = {session.file for session in spenders}
     modules = {item.scanned.module for item in inputs}
     idle: list[Input] = []
     for item in inputs:
@@ -53,7 +55,7 @@ def unread_files(
 
             if REPEATS_LOGS_OF.get(scanned.caveat, "") not in modules or item.stage not in spending_stages:
                 yield file, scanned.caveat
-        elif scanned.module is None or file.named or item.stage not in spending_stages:
+        elif file not in spending_files and (not scanned.module or file.named or item.stage not in spending_stages):
             idle.append(item)
     if idle:
         yield from _empty_logs(idle, inputs, spending_stages)
@@ -87,8 +89,12 @@ def _may_hold_usage(log: LogFile) -> bool:
     """A copy of another stage's log adds no usage either, but nothing is missing."""
     if log.size > _LARGEST_EMPTY_LOG:
         return True
-    with log.open() as stream:
-        return _USAGE_KEY.search(stream.read()) is not None
+    try:
+        with log.open() as stream:
+            content = stream.read()
+    except OSError:  # It was removed after it was scanned.
+        return True
+    return content.startswith(SQLITE) or _USAGE_KEY.search(content) is not None
 
 
 def _leads_to_logs(link: LogFile, sources: list[Source]) -> bool:

@@ -118,9 +118,9 @@ def test_patchmills_runs_are_chosen_inside_a_tar(tmp_path):
     assert summarize(tmp_path) == summarize(TWO_RUNS / "runs")
 
 
-def test_a_database_is_read_from_a_tar(tmp_path):
-    store = min(FIXTURES.glob("acp/*.db"))
-    assert summarize(write_log(tmp_path / "a.tar", tar({store.name: store.read_bytes()}))) == summarize(store)
+def test_a_database_is_read_from_a_tar_with_its_journal(tmp_path):
+    parts = {path.name: path.read_bytes() for path in FIXTURES.glob("acp/factory-live-store.db*")}
+    assert summarize(write_log(tmp_path / "a.tar", tar(parts))) == summarize(FIXTURES / "acp/factory-live-store.db")
 
 
 def test_a_tars_names_are_labels_only(tmp_path):
@@ -150,7 +150,7 @@ def test_damage_inside_a_compressed_log_names_its_line(tmp_path):
 )
 def test_a_corrupt_one_is_refused_alone_and_marked_beside_a_log(tmp_path, content):
     write_log(tmp_path / "old", content)
-    with pytest.raises(NoUsageError, match="old: .*corrupt"):
+    with pytest.raises(NoUsageError, match=r"old: .*corrupt"):
         summarize(tmp_path)
     write_log(tmp_path / "s.jsonl", session(5))
     report = summarize(tmp_path)

@@ -76,7 +76,6 @@ class Agent(Reader, frozen=True, kw_only=True):
     # Sessions come earliest first: of usage with equal keys, the first counts.
     assemble: Callable[[list[Log[Any]]], Iterable[Session | RunInfo | Damage]]
     binary_formats: tuple[BinaryFormat, ...] = ()
-    unread_text: tuple[tuple[re.Pattern[bytes], Caveat], ...] = ()  # Plain text that the agent prints, and what to do.
 
 
 def time_in_name(name: str) -> int | None:
