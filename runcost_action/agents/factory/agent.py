@@ -172,6 +172,7 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
         chunks=chunk_count,
         caveats=tuple(caveats),
         transcripts=((step.file, f"{run_id} {step_id}"),),
+        includes_subagents=delegates and agent != quirks.OPENCODE,
     )
 
 

@@ -35,7 +35,7 @@ class Message(Struct, rename="camel", gc=False):
     model: Any = None
     usage: Figures | None = None
     stop_reason: str | None = None
-    tool_call_id: Raw = Raw()  # Only a subagent's result needs these two decoded.
+    tool_call_id: Raw = Raw()  # This and `details` are decoded only for a subagent's result.
     tool_name: str | None = None
     details: Raw = Raw()
     is_error: Any = False
