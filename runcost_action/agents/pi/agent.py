@@ -97,7 +97,7 @@ def _session(trace: PiTrace, family: Family) -> Session:
         caveats=tuple(caveats),
         transcripts=trace.transcripts,
         includes_subagents=trace in family.vouching,
-        spent_before=None if trace.echoes and not header.is_transcript else (0, 0),  # It may have resumed a session.
+        spent_before=None if trace.echoes else (0, 0),  # It may have resumed a session.
     )
 
 
