@@ -63,14 +63,18 @@ def test_a_sum_of_responses_gets_base_rates_and_the_report_says_so():
 
 
 @needs_library
-@pytest.mark.parametrize(("model", "tier", "factor"), [("gpt-5.5", "priority", 2.5), ("claude-opus-5-6", "fast", 2)])
-def test_a_faster_tier_costs_more(model, tier, factor):
+@pytest.mark.parametrize(
+    ("model", "tier", "factor"),
+    [("gpt-5.5", "priority", 2.5), ("gpt-5.5", "fast", 2.5), ("gpt-5.5", "default", 1), ("claude-opus-5-6", "fast", 2)],
+)
+def test_a_service_tier_has_its_listed_price(model, tier, factor):
     assert price(model, pricing=Pricing(service_tier=tier)) == pytest.approx(factor * price(model))
 
 
 @needs_library
-def test_a_faster_tier_with_no_listed_price_is_not_priced_as_standard():
-    assert price("claude-haiku-4-5", pricing=Pricing(service_tier="fast")) is None
+@pytest.mark.parametrize(("model", "tier"), [("claude-haiku-4-5", "fast"), ("gpt-5.5", "ultrafast")])
+def test_a_tier_with_no_listed_price_is_not_priced_as_standard(model, tier):
+    assert price(model, pricing=Pricing(service_tier=tier)) is None
 
 
 @needs_library
@@ -81,6 +85,10 @@ def test_a_faster_tier_with_no_listed_price_is_not_priced_as_standard():
         ("claude-sonnet-4-6[1m]", "claude-sonnet-4-6"),
         ("gemini-3.1-pro-preview-customtools", "gemini-3.1-pro-preview"),
         ("GPT-5.5", "gpt-5.5"),
+        ("openai/gpt-5.5", "gpt-5.5"),
+        ("openrouter/anthropic/claude-sonnet-4.5", "claude-sonnet-4-5"),
+        ("projects/p/locations/us/publishers/google/models/gemini-2.5-pro", "gemini-2.5-pro"),
+        ("qwen/qwen3-coder-plus", "qwen3-coder-plus"),
         ("gpt-5-2025-08-07", "gpt-5"),
         ("gpt-5-codex", "gpt-5"),
         ("gemini-2.5-pro-preview-06-05", "gemini-2.5-pro"),
@@ -121,3 +129,59 @@ def test_without_the_library_the_report_says_why_it_has_no_estimate(monkeypatch)
         monkeypatch.setitem(sys.modules, module, None)
     report = summarize(SAMPLES / "codex-action", estimate_missing_cost=True)
     assert (report.prompt_tokens, report.estimated_cost_usd, codes(report)) == (40739, None, ["no-price-list"])
+
+
+@needs_library
+def test_estimates_are_made_unless_they_are_turned_off():
+    assert summarize(SAMPLES / "codex-action").list_price
+    report = summarize(SAMPLES / "codex-action", estimate_missing_cost=False)
+    assert (report.estimated_cost_usd, codes(report)) == (None, ["no-cost"])
+
+
+@needs_library
+def test_responses_that_cross_a_date_or_a_size_are_not_priced_as_one_sum():
+    spent = [(SMALL, "2026-12-31"), (SMALL, "2027-01-01"), (Counts(300_000, 0, 0, 10), "2027-01-01"), (SMALL, DAY)]
+    for model in ("gemini-3.8-flash", "gpt-5.5"):
+        usages = [c.usage("", model, at=epoch_ms(f"{day}T00:00:00Z"), pricing=ONE_RESPONSE) for c, day in spent]
+        stretches = list(prices.PriceList().by_rates(usages))
+        costs = [sum(rates.of(usage, 0)) for rates, alike in stretches for usage in alike]
+        assert costs == [price(model, counts, day=day) for counts, day in spent]
+        assert len(stretches) < len(spent)
+
+
+@needs_library
+def test_a_price_that_depends_on_the_time_of_day_is_the_librarys():
+    from genai_prices import Usage, calc_price
+
+    due, got = [], []
+    for hour in range(24):
+        when = datetime(2025, 6, 1, hour, tzinfo=timezone.utc)
+        usage = Counts(1000).usage("", "deepseek-chat", at=int(when.timestamp() * 1000), pricing=ONE_RESPONSE)
+        got.append(1000 * prices.PriceList().rates_of(usage).input)
+        due.append(
+            float(calc_price(Usage(input_tokens=1000), "deepseek-chat", genai_request_timestamp=when).total_price)
+        )
+    assert got == pytest.approx(due)
+    assert len(set(due)) > 1
+
+
+@needs_library
+class TestTheCache:
+    @pytest.fixture(autouse=True)
+    def cache(self, tmp_path, monkeypatch):
+        monkeypatch.setattr(prices, "CACHE_FILE", str(tmp_path / "cache/prices.json"))
+        return tmp_path / "cache/prices.json"
+
+    def test_a_known_model_needs_no_import(self, monkeypatch):
+        first = price("gpt-5.5")
+        monkeypatch.setitem(sys.modules, "runcost_action.count.price_library", None)
+        assert price("gpt-5.5") == first
+
+    @pytest.mark.parametrize("stale", ['{"made_from": [1], "schedules": {" gpt-5.5": []}}', '{"made_fr'])
+    def test_one_from_another_version_or_a_broken_one_is_not_used(self, cache, stale):
+        write_log(cache, stale.encode())
+        assert price("gpt-5.5") > 0
+
+    def test_one_that_cannot_be_written_is_done_without(self, cache):
+        cache.parent.write_text("not a folder")
+        assert price("gpt-5.5") > 0

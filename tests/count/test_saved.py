@@ -7,6 +7,7 @@ import pytest
 from runcost_action import summarize
 from runcost_action.count.saved import dump_report, report_schema
 from runcost_action.errors import InputError
+from tests.count.parts import figures
 from tests.logs import FIXTURES, TWO_RUNS, write_log
 
 SCHEMA = Path(__file__).parents[2] / "docs/report.schema.json"
@@ -80,3 +81,50 @@ def test_a_report_of_format_version_1_opens_whole():
     saved = json.loads(stored.read_text(encoding="utf-8"))
     assert saved.pop("checkpoints") == {"prCostSummaryUpdated": True}
     assert holds(json.loads(dump_report(summarize(stored))), saved)
+
+
+def saved(tmp_path, name, *paths):
+    return write_log(tmp_path / f"{name}.json", dump_report(summarize(*paths, scope="pull-request")))
+
+
+def test_a_saved_report_and_another_runs_logs_add_up(tmp_path):
+    pi, claude = FIXTURES / "pi/plain.latest", FIXTURES / "agents/claude-action"
+    both, due = summarize(saved(tmp_path, "pi", pi), claude), summarize(pi, claude)
+    assert figures(both) == pytest.approx(figures(due))
+    assert (both.agents, len(both.steps), len(both.runs)) == (due.agents, len(due.steps), 2)
+    assert summarize(write_log(tmp_path / "both.json", dump_report(both))) == both
+
+
+def test_logs_replace_the_saved_report_of_their_own_run(tmp_path):
+    logs = FIXTURES / "pi/plain.latest"
+    assert summarize(saved(tmp_path, "same", logs), logs) == summarize(logs)
+
+
+def test_saved_reports_that_overlap_count_once_and_can_be_saved_again(tmp_path):
+    reports = [saved(tmp_path, path.name, path) for path in (FIXTURES / "sequences/claude-resumed-json").iterdir()]
+    together = summarize(*reports)
+    assert (round(together.estimated_cost_usd, 4), together.complete, len(together.runs)) == (0.1823, True, 3)
+    assert summarize(*reversed(reports)) == together
+    again = summarize(write_log(tmp_path / "all.json", dump_report(together)), *reports)
+    assert figures(again) == pytest.approx(figures(together))
+
+
+def test_a_report_of_format_1_adds_up_with_logs_and_counts_its_own_once(tmp_path):
+    old, claude = FIXTURES / "version-1/report.json", FIXTURES / "agents/claude-action"
+    both = summarize(old, claude)
+    assert both.prompt_tokens == summarize(old).prompt_tokens + summarize(claude).prompt_tokens
+    assert summarize(write_log(tmp_path / "both.json", dump_report(both))) == both
+    with_own_logs = summarize(old, TWO_RUNS / "runs", scope="pull-request")
+    assert figures(with_own_logs) == pytest.approx(figures(summarize(old)))
+
+
+@pytest.mark.parametrize("name", ["report.json", "report-overlapping.json"])
+def test_a_report_of_format_version_2_opens_whole(name):
+    stored = FIXTURES / "version-2" / name
+    assert holds(json.loads(dump_report(summarize(stored))), json.loads(stored.read_text(encoding="utf-8")))
+
+
+def test_a_stored_report_of_format_version_2_still_matches_the_logs_that_it_was_made_from():
+    stored = FIXTURES / "version-2/report-overlapping.json"
+    total = summarize(stored, FIXTURES / "sequences/claude-resumed-json/build")
+    assert figures(total) == pytest.approx(figures(summarize(stored)))
