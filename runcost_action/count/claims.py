@@ -54,7 +54,7 @@ def _keys(span: Span) -> Iterable[Hashable]:
         return ["unlisted"]
     if span.sessions:
         return sessions_in(span)
-    return [key for key in (span.session, span.first, span.first_figures) if key]
+    return [key for key in (span.session, span.first and span.first + span.first_figures) if key]
 
 
 def _join_bundled(claims: list[Claim]) -> list[Claim]:
@@ -138,8 +138,6 @@ def _relation_in_session(span: Span, fuller: Span) -> Relation:
     if span.first and span.first == fuller.first:
         # Under two ids, one is a fork that copied the other, perhaps not to its end.
         return "covered" if span.session == fuller.session or is_same_size else "unsure"
-    if span.first_figures and span.first_figures == fuller.first_figures:
-        return "covered"
     if span.session != fuller.session or are_apart_in_time(span, fuller):
         return "apart"
     end, fuller_end = spent_after(span), spent_after(fuller)

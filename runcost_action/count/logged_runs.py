@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Caveat, RunInfo, Session
 from runcost_action.count.cells import NO_STAGE, table_in
-from runcost_action.count.spans import FROM_THE_START, hash_of, joined, spent_after
-from runcost_action.count.steps import moment
+from runcost_action.count.spans import FROM_THE_START, hash_of, joined, moment, spent_after
 from runcost_action.count.sums import UNKNOWN_MODEL, as_run
 from runcost_action.count.tally import Tally, cells_in
 from runcost_action.load.reading import Reading

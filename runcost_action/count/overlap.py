@@ -1,15 +1,16 @@
 """Counts any runs together, each piece of spending once: from logs, saved reports, a description or the ledger."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from datetime import datetime
 from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from runcost_action.count.cells import LOWER_BOUND, cells_of, is_spending, table_in
+from runcost_action.count.cells import LOWER_BOUND, cells_of, is_spending, table_in, tokens_in
 from runcost_action.count.claims import share_out
 from runcost_action.count.groups import linked
-from runcost_action.count.spans import Claim, bundled
+from runcost_action.count.spans import Claim, bundled, moment
 from runcost_action.count.sums import add_tables, add_up, with_totals
 from runcost_action.report import Cell, Origin, Run, RunHashes, Span, Table
 
@@ -199,7 +200,24 @@ def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]]
     stage_order = [stage.stage for stage in run.stages]
     held = table_in((cell for span in spans for cell in span.cells), stage_order)
     record = replace(with_totals(run, held), stages=held.stages, spans=tuple(spans))
+    if any(_paid_elsewhere(claim, ranks) for claim in of_group):
+        record = replace(record, started_at=_own_start(of_group, ranks) or run.started_at)
     return Share(record, table_in(own, stage_order), tuple(group), is_settled=not is_unsettled)
+
+
+def _paid_elsewhere(claim: Claim, ranks: set[int]) -> bool:
+    is_reduced = claim.share is not None and tokens_in(claim.share) != tokens_in(claim.span.cells)
+    return is_reduced and claim.paid_by not in ranks
+
+
+def _own_start(claims: list[Claim], ranks: set[int]) -> datetime | None:
+    """A growing folder's run begins with its new sessions. A resumed session is dated by its end, which is nearest."""
+    times = [
+        claim.span.end if _paid_elsewhere(claim, ranks) else claim.span.start
+        for claim in claims
+        if any(map(is_spending, _cells(claim)))
+    ]
+    return moment(min(filter(None, times), default=None))
 
 
 def _described(fullest: Run, records: list[Run]) -> Run:

@@ -2,6 +2,7 @@
 
 from binascii import b2a_base64
 from collections.abc import Sequence
+from datetime import datetime, timedelta, timezone
 from hashlib import blake2b
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from runcost_action.report import Cell, Span
 
 FROM_THE_START = (0, 0)
 LISTED_HASH_LENGTH = 5  # Of each session's hash in `Span.sessions`.
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_LATEST_MS = 253_402_214_400_000  # The last day that a datetime can hold.
 
 
 class Claim(Struct, eq=False):
@@ -29,6 +32,10 @@ class Claim(Struct, eq=False):
 def hash_of(text: str) -> str:
     """Eight characters. Among a million sessions, two share a hash with a chance of 1 in 500."""
     return b2a_base64(blake2b(text.encode(errors="replace"), digest_size=6).digest(), newline=False).decode()
+
+
+def moment(epoch_ms: int | None) -> datetime | None:
+    return _EPOCH + timedelta(0, 0, epoch_ms * 1000) if epoch_ms and 0 < epoch_ms < _LATEST_MS else None
 
 
 def spent_after(span: Span) -> tuple[int, int] | None:

@@ -1,17 +1,14 @@
 """The report's steps: one for each session."""
 
 from collections import Counter
-from datetime import datetime, timedelta, timezone
 from math import fsum
 
 from runcost_action.agents.shared.session import Session
 from runcost_action.count.models import published_name
+from runcost_action.count.spans import moment
 from runcost_action.count.sums import sum_known
 from runcost_action.count.tally import Sum, Tally
 from runcost_action.report import Cost, Step, Tokens
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_LATEST_MS = 253_402_214_400_000  # The last day that a datetime can hold.
 
 
 def steps_of(tallies: list[Tally]) -> tuple[Step, ...]:
@@ -29,10 +26,6 @@ def steps_of(tallies: list[Tally]) -> tuple[Step, ...]:
 
 def _start(session: Session) -> int | None:
     return session.started or (session.usage[0].at if session.usage else None)
-
-
-def moment(epoch_ms: int | None) -> datetime | None:
-    return _EPOCH + timedelta(0, 0, epoch_ms * 1000) if epoch_ms and 0 < epoch_ms < _LATEST_MS else None
 
 
 def _step(tally: Tally, name: str) -> Step:

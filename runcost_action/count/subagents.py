@@ -13,18 +13,20 @@ _MOST_CANDIDATES = 64
 
 
 def name_subagents(claims: list[Claim]) -> None:
-    """Takes an unnamed subagent to be the session that another run shows on the same model at the same time.
+    """Gives an unnamed subagent the session that another run shows with the same first response.
 
-    That is likely and not sure, so the total is marked, unless both have one parent and will be joined to it.
+    Failing that, a session on the same model at the same time is likely to be it. That marks the total, unless both
+    have one parent and will be joined to it.
     """
     unnamed = [claim for claim in claims if claim.span.unnamed and claim.span.start]
     if not unnamed:
         return
     named = sorted((claim for claim in claims if claim.span.start and not claim.span.unnamed), key=_end)
-    known = {claim.span.first_figures for claim in named} - {""}
+    known = {claim.span.first_figures: claim for claim in named if claim.span.first_figures}
     for claim in unnamed:
         span = claim.span
-        if span.first_figures in known:
+        if (same := known.get(span.first_figures)) and same.run != claim.run:
+            claim.joined_from, claim.span = [span], replace(span, session=same.span.session, first=same.span.first)
             continue
         models, first = {cell.model for cell in span.cells}, bisect_left(named, span.start or 0, key=_end)
         alike = [
@@ -54,8 +56,7 @@ def join_subagents(claims: list[Claim]) -> list[Claim]:
     parents = {}
     for span in (claim.span for claim in claims):
         if span.parent and span.parent != span.session:
-            parents[span.session] = parents[span.first_figures] = span.parent
-    parents.pop("", None)
+            parents[span.session] = span.parent
     kept, subagents = [], defaultdict(list)
     for claim in claims:
         if host := _highest_inclusive(claim.span, parents, inclusive):
@@ -74,7 +75,7 @@ def join_subagents(claims: list[Claim]) -> list[Claim]:
 
 def _highest_inclusive(span: Span, parents: dict[str, str], inclusive: set[str]) -> str | None:
     above = []
-    parent = parents.get(span.session) or parents.get(span.first_figures)
+    parent = parents.get(span.session)
     while parent and parent != span.session and parent not in above:
         above.append(parent)
         parent = parents.get(parent)

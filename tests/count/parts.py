@@ -19,7 +19,8 @@ SAMPLES = sorted(
 def files_of(sample):
     """By path within the upload."""
     if not sample.is_dir():
-        return {path.name: path for path in sample.parent.glob(f"{sample.name}.jsonl")}
+        found = sample.parent.glob(f"{sample.name}.*")
+        return {path.name: path for path in found if path.is_file() and "expected" not in path.name}
     return {str(path.relative_to(sample)): path for path in sorted(sample.rglob("*")) if path.is_file()}
 
 

@@ -120,6 +120,21 @@ def test_a_growing_folder_stores_each_session_once(upload):
     assert own_costs(stored) == [1.0] * 8
 
 
+def test_a_run_is_dated_by_what_it_added(tmp_path):
+    write_log(tmp_path / "logs/old.jsonl", header(0), answer("a", 1))
+    first = runs_in(tmp_path / "logs")
+    write_log(tmp_path / "logs/new.jsonl", header(600), answer("b", 601))
+    second = runs_in(tmp_path / "logs")
+    stored = [share.run for share in settle([*first, *second])]
+    assert [share.run.started_at.minute for share in settle([*stored, *second])] == [0, 10]
+
+
+def test_sessions_whose_first_responses_share_an_id_by_chance_are_both_counted(tmp_path):
+    one = write_log(tmp_path / "one.jsonl", header(0), answer("a", 1))
+    other = write_log(tmp_path / "other.jsonl", header(5), answer("a", 6, output=77))
+    assert cost_of([*runs_in(one), *runs_in(other)]) == (1.0, True)
+
+
 def test_uploads_that_share_only_some_sessions_count_each_at_its_longest(upload):
     runs = [upload({1: 3, 2: 1}), upload({2: 2, 3: 1}), upload({1: 1, 3: 1})]
     for order in permutations(runs):
@@ -129,8 +144,9 @@ def test_uploads_that_share_only_some_sessions_count_each_at_its_longest(upload)
 
 def test_a_finished_log_lifts_the_mark_of_its_killed_copy(tmp_path):
     whole = next((SEQUENCES / "claude-growing-folder/plan").rglob("*.jsonl"))
-    lines = whole.read_bytes().splitlines(keepends=True)
-    (killed,) = runs_in(write_log(tmp_path / whole.name, b"".join(lines[: len(lines) // 2])))
+    text = whole.read_bytes()
+    first_call = text.index(b"\n", text.index(b'"type":"tool_use"')) + 1
+    (killed,) = runs_in(write_log(tmp_path / whole.name, text[:first_call]))
     assert not killed.complete
     total = publish([[killed], runs_in(whole)])
     assert (total.estimated_cost_usd, total.complete) == (pytest.approx(summarize(whole).estimated_cost_usd), True)
