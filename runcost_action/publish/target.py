@@ -82,6 +82,19 @@ class Target:
                 return True
         return self._event_is_from_fork
 
+    def reason_to_skip(self, choices: list[Choice]) -> str | None:
+        """Why there is nothing to publish on, when Patchmill's own result says so. Such a run may have no usage."""
+        statuses = {choice.run.status for choice in choices}
+        if not statuses or not statuses <= MADE_NO_PULL_REQUEST | {MERGED}:
+            return None
+        is_named = bool(self._pr or self._branch or self._of_event or (self._forge and self._error))
+        if statuses == {MERGED}:
+            was_asked_for = is_named and all(choice.by_name for choice in choices)
+            return None if was_asked_for else "Patchmill merged this run directly, so it has no pull request."
+        if is_named or self._has_earlier_pull_request(choices):
+            return None
+        return f"Patchmill's run made no pull request: its status is {min(map(str, statuses))}."
+
     def find(self, choices: list[Choice], report: Report) -> Reference | None:
         """`pr`, else the pull request that the run names, else the one found by the event, branch or issue."""
         if self._error and not (self._forge or self._pr):
@@ -106,18 +119,11 @@ class Target:
         elif urls and self._of_event:
             reference = self._of_event
         else:
-            branch = self._branch or next((c.run.branch for c in choices if c.run.branch), saved.branch)
-            issue = next((c.run.issue for c in choices if c.run.issue), saved.issue)
-            return self._search(branch, issue)
+            branch, issue = _work_of(choices)
+            return self._search(self._branch or branch or saved.branch, issue or saved.issue)
 
         check_server(self.forge, reference)
-        picked = {choice.run.pr_url for choice in choices if choice.by_name}
-        for url in urls:
-            if url not in picked and named_pull_request(url) not in (None, named_pull_request(reference.url)):
-                raise ForgeError(
-                    f"The agent's run belongs to {url}, so it was not published on {reference.url}.",
-                    "Check `pr` and `run-id`, or give the logs and name the run with `agent-run` to publish it there.",
-                )
+        _refuse_anothers_run(choices, urls, reference)
         return reference
 
     def origin(self, own: Origin | None, pull: Reference | None) -> Origin:
@@ -130,8 +136,8 @@ class Target:
         if (branch or own != Origin()) and self.from_fork:
             own, branch = Origin(), None
         # The event's branch is the run's only if nothing says that the run worked on something else.
-        is_events = pull.number == event.pull_number if pull and self._given else not (branch or own.issue)
-        if is_events and event.branch != event.default_branch:
+        sent_elsewhere = self._given is not None and self._given.number != event.pull_number
+        if not (own.issue or sent_elsewhere) and event.branch != event.default_branch:
             branch = branch or event.branch
         # The chosen run is on the pull request that was found. An earlier one, such as a planning run, keeps its own.
         number = own.pull_request
@@ -147,6 +153,18 @@ class Target:
             issue=own.issue or event.issue_number,
             branch=branch or None,
         )
+
+    def _has_earlier_pull_request(self, choices: list[Choice]) -> bool:
+        """A run that stopped may have opened one for its plan, or have worked on one that an earlier run opened."""
+        if self._forge is None or not any(choice.run.has_logs for choice in choices):
+            return False
+        if any(choice.run.pr_url for choice in choices):
+            return True
+        branch, issue = _work_of(choices)
+        try:
+            return bool((branch or issue) and self._search(branch, issue))
+        except ForgeError:
+            return True  # `find` meets the error again, once the report is saved.
 
     def _search(self, branch: str | None, issue: int | None) -> Reference | None:
         """The pull request for a run that worked on this branch or issue, or that names neither."""
@@ -167,8 +185,7 @@ class Target:
         if not (branch or issue):
             found = pull_requests.workflow_pull_request(forge)
         if not found:
-            work = f"the branch {branch}" if branch else f"issue #{issue}" if issue else "this run"
-            logger.info("No open pull request was found for %s. To name one, set `pr` or `branch`.", work)
+            logger.info("No open pull request was found for this run. To name one, set `pr` or `branch`.")
         return found
 
     def _refuse_another_for_a_fork(self, given: Reference) -> None:
@@ -215,6 +232,24 @@ class Target:
             return Origin()
         job = config.job if source.id == config.run_id else None
         return Origin(workflow=source.workflow, job=job or None, run_url=run_url(self.forge, source))
+
+
+def _work_of(choices: list[Choice]) -> tuple[str | None, int | None]:
+    """The branch and the issue that the chosen runs name."""
+    branch = next((choice.run.branch for choice in choices if choice.run.branch), None)
+    issue = next((choice.run.issue for choice in choices if choice.run.issue), None)
+    return branch, issue
+
+
+def _refuse_anothers_run(choices: list[Choice], urls: list[str], reference: Reference) -> None:
+    """A run that names a pull request goes on no other, unless the user picked that run with `agent-run`."""
+    picked = {choice.run.pr_url for choice in choices if choice.by_name}
+    for url in urls:
+        if url not in picked and named_pull_request(url) not in (None, named_pull_request(reference.url)):
+            raise ForgeError(
+                f"The agent's run belongs to {url}, so it was not published on {reference.url}.",
+                "Check `pr` and `run-id`, or give the logs and name the run with `agent-run` to publish it there.",
+            )
 
 
 def reason_to_skip(choices: list[Choice], *, has_pull_request: bool) -> str | None:

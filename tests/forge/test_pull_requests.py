@@ -1,3 +1,4 @@
+import time
 from datetime import datetime, timezone
 
 import pytest
@@ -110,6 +111,15 @@ def test_all_pull_requests_come_with_their_state_and_branch(any_forge):
     assert [pull.closed_at is None for pull in pulls] == [False, False, True]
     assert not any(pull.from_fork for pull in pulls)
     assert (pulls[0].title, pulls[0].body) == ("Is merged", "Text")
+
+
+def test_gitea_lists_the_latest_update_first(repo):
+    for _ in range(3):
+        repo.new_pr()
+    time.sleep(1)  # Its times are in whole seconds.
+    repo.set_body(2, "Edited")
+    forge = Client(repo.environ()).forge
+    assert [pull.number for pull in forge.all_pull_requests(since=forge.pull_request(2).updated_at)] == [2]
 
 
 @pytest.fixture
