@@ -37,6 +37,7 @@ class Recognised(NamedTuple):
     format: Format
     opening: Probe
     texts: Iterator[bytes]  # The whole file, from its start.
+    by_line: bool  # Each record is one line, so reading may start at any line.
 
 
 class Unrecognised(NamedTuple):
@@ -84,7 +85,7 @@ def _recognise_database(file: LogFile, head: bytes) -> Recognised | Unrecognised
                 kept.append(text)
                 for probe in take_apart(text).records:
                     if match := readers.format_of(probe):
-                        return Recognised(*match, probe, chain(kept, texts))
+                        return Recognised(*match, probe, chain(kept, texts), by_line=False)
             return Unrecognised()
     return Unrecognised(caveat=_unread(file, head))
 
@@ -105,7 +106,7 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
                 if match[1].medium is not Medium.STRICT or not is_quoted:
                     later = lines if text is line else chain(joined, join_documents(file, lines))
                     texts = chain(kept, [text], later) if offset < BUFFER_BYTES else _read_again(file)
-                    return Recognised(*match, probe, texts)
+                    return Recognised(*match, probe, texts, by_line=json_lines and text is line)
             if not parts.is_json:
                 not_json = not_json or Problem(offset, NOT_JSON)
                 is_torn = is_torn or (parts.is_torn and offset < len(head))
