@@ -15,6 +15,7 @@ from runcost_action.agents.shared.transcript import Entry, Transcripts
 from runcost_action.files.lines import join_documents, read_lines
 from runcost_action.files.listing import LogFile
 from runcost_action.files.records import Records
+from runcost_action.limits import MAX_TOTAL_BYTES
 from runcost_action.load.detect import Recognised, recognise
 from runcost_action.load.follow import Extent
 from runcost_action.load.reading import Reading
@@ -61,7 +62,7 @@ class Narration:
             extent = self._extent_of(file)
             identity = file.source, file.name, file.member, extent.edition
             story = stories[file] = self._stories[identity] = earlier.get(identity) or Story(narrator)
-            story.marks = sorted(usage.offset for number in numbers for usage in _held(file, sessions[number]))
+            story.marks = sorted(place_of(usage) for number in numbers for usage in _held(file, sessions[number]))
             wanted = [_held(file, sessions[number], favourites(number)) for number in numbers]
             story.read(file, extent.end, wanted, room)
         return [_told(session, stories) for session in sessions]
@@ -76,6 +77,11 @@ def share_out(room: int, needs: list[int]) -> list[int]:
         room -= shares[position]
         weight_left -= weights[position]
     return shares
+
+
+def place_of(usage: Usage) -> int:
+    """The offset of its record. A sum that has no record of its own comes after everything else."""
+    return MAX_TOTAL_BYTES if usage.kind == "sum" and not usage.offset else usage.offset
 
 
 def _held(file: LogFile, session: Session, usages: Iterable[Usage] | None = None) -> Iterator[Usage]:
@@ -148,11 +154,12 @@ class Story:
         spans = [(0, edge), (size - edge, self._position)]
         for usages, left in zip(wanted, share_out(room - 2 * edge, [size] * len(wanted)), strict=True):
             for usage in usages:
-                start, end = self.around(usage.offset)
+                offset = min(place_of(usage), size)
+                start, end = self.around(offset)
                 end = min(end, size)
                 if usage.kind == "sum":  # It closes a long stretch of the log, of which both ends are told.
-                    half = min(left // 3, (end - start) // 2)
-                    spans += [(start, start + half), (usage.offset - half, usage.offset + 1)]
+                    half = min(left // 3, (offset - start) // 2 + 1)
+                    spans += [(start, start + half), (offset - half, offset + 1)]
                     left -= 2 * half
                 elif end - start <= left:
                     spans.append((start, end))

@@ -17,7 +17,8 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Session, Usage
 from runcost_action.agents.shared.transcript import Entry, Message, ToolCall
-from runcost_action.page.narration import Told
+from runcost_action.limits import MAX_TOTAL_BYTES
+from runcost_action.page.narration import Told, place_of
 from runcost_action.page.spent import Spent, spent_by
 
 
@@ -49,7 +50,7 @@ def passages_of(session: Session, parts: list[Told], others: list[Session], step
     uses = Counter[str]()
     for told in parts:
         held = [index for index, usage in enumerate(session.usage) if (usage.file or session.file) == told.file]
-        held.sort(key=lambda index: session.usage[index].offset)
+        held.sort(key=lambda index: place_of(session.usage[index]))
         untold.difference_update(held)
         entries = [_with_page_id(entry, step_id, uses) for entry in _own_entries(session, told, others)]
         passages += _Weaver(session, told, held).passages(entries)
@@ -63,20 +64,22 @@ def _with_page_id(entry: Entry, step_id: str, uses: Counter[str]) -> Entry:
 
 
 def _own_entries(session: Session, told: Told, others: list[Session]) -> list[Entry]:
-    """A killed process and the one that resumes it write to one transcript. A prompt goes to whichever answered it."""
-    answers = [
-        (usage.offset, owner is session)
-        for owner in (session, *others)
-        for usage in (owner.usage if others else ())
+    """A process and the one that resumes it write to one transcript. A prompt goes to the step that answered it."""
+    answers = sorted(
+        (place_of(usage), usage.at or 0, owner is session)
+        for owner in ((session, *others) if others else ())
+        for usage in owner.usage
         if (usage.file or owner.file) == told.file
-    ]
-    if not answers:
-        return told.entries
-    answers.sort()
+    )
     own = []
     for stretch in _stretches(told.entries):
-        next_answer = min(bisect_left(answers, (stretch[0].offset, False)), len(answers) - 1)
-        if answers[next_answer][1]:
+        if answers:
+            next_answer = bisect_left(answers, (stretch[0].offset, stretch[0].at or 0, False))
+            is_own = answers[min(next_answer, len(answers) - 1)][-1]
+        else:
+            last_said = next(filter(_is_models, reversed(stretch)), None)
+            is_own = not (last_said and last_said.at and last_said.at < (session.started or 0))
+        if is_own:
             own += stretch
     return own
 
@@ -105,7 +108,7 @@ class _Weaver:
     def __init__(self, session: Session, told: Told, held: list[int]) -> None:
         self._told, self._held = told, held
         self._usages = [session.usage[index] for index in held]
-        self._offsets = [usage.offset for usage in self._usages]
+        self._offsets = [place_of(usage) for usage in self._usages]
         self._only_sums = all(usage.kind == "sum" for usage in self._usages)
 
     def passages(self, entries: list[Entry]) -> list[Passage]:
@@ -141,14 +144,15 @@ class _Weaver:
         current: Passage | None = None  # The passage of the usage before `position`, while entries may join it.
         for entry in stretch:
             owner = min(self._position(entry), end)
-            if _is_models(entry) and current and owner < position:
+            is_in_response = _is_models(entry) or self._is_error_of(entry, owner)
+            if is_in_response and current and owner < position:
                 current.entries.append(entry)
                 continue
             if not _is_prompt(entry):
                 for earlier in range(position, owner):
                     yield self._response(earlier, [], prompt)
                 position = max(position, owner)
-            if _is_models(entry) and owner == position < end and self._usages[owner].kind != "sum":
+            if is_in_response and owner == position < end and self._usages[owner].kind != "sum":
                 current = self._response(owner, [entry], prompt)
                 position += 1
                 yield current
@@ -158,19 +162,23 @@ class _Weaver:
         for later in range(position, end):
             yield self._response(later, [], prompt)
 
+    def _is_error_of(self, entry: Entry, position: int) -> bool:
+        """Whether this is an error in the very record of a usage."""
+        is_error = isinstance(entry, Message) and entry.kind == "error"
+        return is_error and position < len(self._offsets) and self._offsets[position] == entry.offset
+
     def _response(self, position: int, entries: list[Entry], prompt: Prompt | None) -> Passage:
         story, usage = self._told.story, self._usages[position]
         is_whole = not story.skipped or usage.kind == "sum"
         if entries and not is_whole:
             is_whole = story.has_read(story.around(usage.offset))
-        offset = entries[0].offset if entries else usage.offset
+        offset = entries[0].offset if entries else self._offsets[position]
         return Passage(entries, self._told, offset, self._held[position], prompt, is_whole)
 
     def _with_skips(self, passages: list[Passage]) -> list[Passage]:
         """Where no unread response shows that the log was skipped, an empty passage does."""
-        if not passages:
-            return passages
-        first, last = passages[0].offset, passages[-1].offset
+        offsets = [passage.offset for passage in passages if passage.offset < MAX_TOTAL_BYTES] or [0]
+        first, last = offsets[0], offsets[-1]
         starts = (max(start, first) for start, end in self._told.story.skipped if end > first and start < last)
         skips = (Passage([], self._told, start, is_whole=False) for start in starts)
         return list(heapq.merge(passages, skips, key=attrgetter("offset")))

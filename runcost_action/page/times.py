@@ -22,6 +22,11 @@ def date_and_time(at: int | None) -> str:
     return clock(at, "%Y-%m-%d %H:%M:%S UTC")
 
 
+def clock_since(at: int, start: int | None) -> str:
+    """With the date, if that is not the one on which something started."""
+    return clock(at, "%b %d, %H:%M:%S") if start and start // _DAY_MS != at // _DAY_MS else clock(at)
+
+
 def clock_for(start: int, end: int) -> Callable[[int | None], str]:
     """The shortest format that tells apart the moments between two times."""
     if start // _DAY_MS != end // _DAY_MS:

@@ -13,7 +13,7 @@ from runcost_action.render import figures
 
 _OPENING = re.compile(r"(?:[^\n]*\n){8}|.{0,700}\s|.{700}", re.DOTALL)
 _LONG_CHARACTERS, _LONG_LINES = 1000, 12
-_LONG_PATH = re.compile(r"(?<= )[\w.@~+-]*(?:/[\w.@+-]+){2,}((?:/[\w.@+-]+){2})(?= |$)")
+_LONG_PATH = re.compile(r"(?<= )[\w.@~+-]*(?:/[\w.@+-]+){2,}((?:/[\w.@+-]+){2})(?= from line \d+$|$)")
 _LONG_LABEL = 44
 _CACHE_LIFE_MS = 5 * 60_000  # The default at Anthropic, and the least at OpenAI.
 
@@ -39,8 +39,13 @@ def tool_texts(call: ToolCall, longest: int) -> list[tuple[str, Excerpt]]:
 
 
 def brief(label: str) -> str:
-    """A long label with the start of each path left out, since paths differ at their ends."""
+    """A long label with the start of its last path left out, since paths differ at their ends."""
     return _LONG_PATH.sub(r"…\1", label) if len(label) > _LONG_LABEL else label
+
+
+def hint(call: ToolCall, state: str) -> str:
+    """`edit · complete`, without the kind if the label starts with it."""
+    return f"{call.kind} · {state}" if call.kind and not call.label.startswith(f"{call.kind} ") else state
 
 
 def prompt_figures(prompt: Prompt) -> str:

@@ -170,7 +170,8 @@ def tool_label(name: str, arguments: object) -> str:
         for key in _MAIN_ARGUMENTS:
             match arguments.get(key):
                 case str(value) | [_, "-lc" | "-c", str(value)] if value.strip():
-                    return f"{name} {value}"
+                    line = arguments.get("offset") if "path" in key.lower() else None
+                    return f"{name} {value} from line {line}" if line else f"{name} {value}"
                 case [_, *_] as words:
                     return " ".join(map(str, [name, *words]))
     return name
