@@ -7,7 +7,7 @@ MAX_FILES = 200_000
 MAX_RECORD_BYTES = 128 * 2**20
 
 # Compressed files may unpack to this much, or to this many times their size. Real logs shrink about tenfold.
-MAX_EXPANSION_BYTES = 2**30
+MAX_EXPANSION_BYTES = 512 * 2**20
 MAX_EXPANSION_RATIO = 200
 
 _GIVE_LESS = "Give run-cost only the logs of the run to report."
@@ -23,8 +23,8 @@ def check_size(files: int = 0, total_bytes: int = 0) -> None:
 def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:
     if unpacked_bytes > max(MAX_EXPANSION_BYTES, MAX_EXPANSION_RATIO * packed_bytes):
         raise LimitError(
-            f"The input's compressed files are past the limit: they unpack to more than {MAX_EXPANSION_BYTES >> 30} "
-            f"GiB, and to more than {MAX_EXPANSION_RATIO} times their size.",
+            f"The input's compressed files are past the limit: they unpack to more than {MAX_EXPANSION_BYTES >> 20} "
+            f"MiB, and to more than {MAX_EXPANSION_RATIO} times their size.",
             "Leave them out, or unpack them first.",
         )
 

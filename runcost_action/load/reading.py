@@ -76,8 +76,8 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
             _add_agent(reading, agent.module, by_module[agent.module], run_of, of_other_runs, selection)
     check_named_run(selection, reading.choices)
 
-    spenders = [session for sessions in reading.sessions for session in sessions if session.usage]
-    reading.unread = list(unread_files(inputs, sources, spenders))
+    sessions = [session for of_agent in reading.sessions for session in of_agent]
+    reading.unread = list(unread_files(inputs, sources, sessions))
     noted = {file for file, _ in reading.unread}
     reading.passed_over = sum(not item.scanned.module and item.file not in noted for item in inputs)
     return reading

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from io import BufferedReader
-from types import SimpleNamespace
 from typing import Any
 
 from msgspec import Struct
@@ -47,11 +46,6 @@ class Scanned(Struct, frozen=True, array_like=True, gc=False):
     not_json: Problem | None = None  # Of a file that no reader knows.
     packed: bool = False  # It has to be unpacked, and what it holds scanned.
     mixed: bool = False  # It holds several kinds of log, which have to be separated and scanned.
-
-    @property
-    def flaws(self) -> Any:
-        offset = self.damage.offset if self.damage else None
-        return SimpleNamespace(damaged=bool(self.damage), first_offset=offset, cut_off=self.caveat == CUT_OFF)
 
 
 class _MixedError(Exception):

@@ -34,11 +34,11 @@ class Input(NamedTuple):
 
 
 def unread_files(
-    inputs: list[Input], sources: list[Source], spenders: list[Session]
+    inputs: list[Input], sources: list[Source], sessions: list[Session]
 ) -> Iterator[tuple[LogFile, Caveat]]:
-    """`spenders` are the sessions that have usage."""
-    spending_stages = {session.stage for session in spenders}
-    spending_files = {session.file for session in spenders}
+    spending_stages = {session.stage for session in sessions if session.usage}
+    # A session without usage may already say that its figures are missing, as a killed one does.
+    explained = {s.file for s in sessions if s.usage or any(caveat.lowers_cost for caveat in s.caveats)}
     modules = {item.scanned.module for item in inputs}
     idle: list[Input] = []
     for item in inputs:
@@ -55,7 +55,7 @@ def unread_files(
 
             if REPEATS_LOGS_OF.get(scanned.caveat, "") not in modules or item.stage not in spending_stages:
                 yield file, scanned.caveat
-        elif file not in spending_files and (not scanned.module or file.named or item.stage not in spending_stages):
+        elif file not in explained and (not scanned.module or file.named or item.stage not in spending_stages):
             idle.append(item)
     if idle:
         yield from _empty_logs(idle, inputs, spending_stages)
@@ -64,15 +64,19 @@ def unread_files(
 def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str]) -> Iterator[tuple[LogFile, Caveat]]:
     """Beside plan/output.json, an empty build/output.json shows that a build ran and its figures were lost."""
     models: dict[str, dict[str, LogFile]] = defaultdict(dict)  # By the pattern of its name, a log of each stage.
+    originals: set[tuple[str, int]] = set()
     for item in inputs:
         if readers.is_agent(item.scanned.module) and item.stage in spending_stages:
             models[_pattern(item.file)][item.stage] = item.file
+            originals.add(_name_and_size(item.file))
     may_hold_usage = cache(_may_hold_usage)
     for file, place, stage, scanned in idle:
         if scanned.damage or not may_be_log(file) or (scanned.module and not readers.is_agent(scanned.module)):
             continue
         if place.holds_only_logs and not scanned.module and not file.named:
             continue  # Its driver makes an empty file before the agent starts, and a broken one here is damage.
+        if scanned.module and not file.named and _name_and_size(file) in originals:
+            continue
         is_broken = is_json_lines(file) and (not file.size or scanned.not_json is not None)
         alike = (log for other, log in models.get(_pattern(file), {}).items() if other != stage or is_broken)
         if (file.named or any(map(may_hold_usage, alike))) and not (scanned.module and may_hold_usage(file)):
@@ -83,6 +87,11 @@ def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str
 def _pattern(file: LogFile) -> str:
     """A file's own name without ids and dates, so that rollout-2027-01-02.jsonl is like rollout-2027-01-03.jsonl."""
     return _IDS.sub("#", file.name.rpartition("/")[2].lower())
+
+
+def _name_and_size(file: LogFile) -> tuple[str, int]:
+    """Equal in a copy of the file."""
+    return file.name.rpartition("/")[2], file.size
 
 
 def _may_hold_usage(log: LogFile) -> bool:
