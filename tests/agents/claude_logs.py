@@ -21,6 +21,16 @@ def subagent_line(key, second, agent="a1", **counts):
     return line(key, second, fields={"isSidechain": True, "agentId": agent}, **counts)
 
 
+def progress(key, second, agent="a1", **counts):
+    """A subagent's line as its parent's transcript repeats it."""
+    data = {"type": "agent_progress", "agentId": agent, "message": line(key, second, **counts)}
+    return {"type": "progress", "sessionId": "s", "timestamp": at(second), "data": data}
+
+
+def prompt(content, second):
+    return {"type": "user", "sessionId": "s", "timestamp": at(second), "message": {"role": "user", "content": content}}
+
+
 def spent(fresh, output, cost, model=SONNET):
     return {model: {"inputTokens": fresh, "outputTokens": output, "costUSD": cost}}
 

@@ -7,7 +7,7 @@ import pytest
 import runcost_action
 from runcost_action.agents.claude import agent as claude
 from runcost_action.agents.shared.session import Pricing, epoch_ms
-from runcost_action.errors import DamagedLogError, NoUsageError
+from runcost_action.errors import DamagedLogError, NoUsageError, RunCostError
 from runcost_action.files.lines import objects_in
 from runcost_action.report import Context
 from tests.agents.claude_logs import (
@@ -20,10 +20,13 @@ from tests.agents.claude_logs import (
     event,
     init,
     line,
+    progress,
+    prompt,
     result,
     spent,
     subagent_line,
 )
+from tests.agents.narrated import sessions
 from tests.agents.samples import (
     SAMPLES,
     by_model,
@@ -337,6 +340,87 @@ def test_a_subagent_without_its_session_is_a_lower_bound(tmp_path):
     assert codes(summarize(write_log(tmp_path / "a.jsonl", subagent_line("n", 1))))[0] == "claude-parent-missing"
 
 
+def test_a_transcript_that_ends_on_a_prompt_is_a_lower_bound(tmp_path):
+    log = write_log(tmp_path / "s.jsonl", line("m"), cost_state(ONE), prompt("Go on", 5))
+    report = summarize(log)
+    assert figures(report) == (10, 50, 0.1)
+    assert codes(report) == ["killed"]
+
+
+@pytest.mark.parametrize(
+    "content", ["<local-command-stdout>Bye</local-command-stdout>", [{"type": "text", "text": "[Request interrupted]"}]]
+)
+def test_a_local_command_or_an_interruption_awaits_no_answer(tmp_path, content):
+    assert summarize(write_log(tmp_path / "s.jsonl", line("m"), prompt(content, 5))).tokens_complete
+
+
+def test_an_older_copy_of_a_transcript_was_not_killed(tmp_path):
+    first = line("m1", stop="tool_use")
+    write_log(tmp_path / "older/s.jsonl", first)
+    write_log(tmp_path / "newer/s.jsonl", first, line("m2", 2))
+    report = summarize(tmp_path)
+    assert figures(report) == (20, 100, None)
+    assert report.tokens_complete
+
+
+def test_a_subagent_counts_once_from_progress_records_and_its_own_log(tmp_path):
+    write_log(tmp_path / "s.jsonl", line("m"), progress("n1", 2, output=1, stop=None))
+    alone = summarize(tmp_path)
+    assert figures(alone) == (20, 51, None)
+    assert "claude-not-in-transcript" in codes(alone)  # Progress records never have its last response.
+    write_log(tmp_path / "s/subagents/agent-a1.jsonl", subagent_line("n1", 2), subagent_line("n2", 3))
+    both = summarize(tmp_path)
+    assert figures(both) == (30, 150, None)
+    assert both.tokens_complete
+
+
+@pytest.mark.parametrize("stop", ["end_turn", None])
+def test_a_gateway_that_gives_every_response_one_id(tmp_path, stop):
+    lines = []
+    for second, fresh in enumerate((1000, 2000, 3000)):
+        lines += [prompt("Go on", second), line("relay", second, fresh=0, output=0, stop=None)]
+        lines += [line("relay", second, fresh=fresh, stop=stop)] * 2
+    write_log(tmp_path / "s.jsonl", *lines)
+    write_log(tmp_path / "copy/s.jsonl", *lines)
+    write_log(tmp_path / "other.jsonl", line("relay", 9, session="other", fresh=1000))
+    assert total(tmp_path) == (7000, 200, None)
+
+
+def test_a_prompt_that_grows_within_a_response_is_not_another_response(tmp_path):
+    write_log(tmp_path / "out.jsonl", init(), event("m", fresh=10))
+    write_log(tmp_path / "s.jsonl", line("m", fresh=10, output=1, stop=None), line("m", fresh=900))
+    assert total(tmp_path) == (900, 50, None)
+
+
+@pytest.mark.parametrize(
+    ("case", "pattern"),
+    [
+        ("claude-stream-two-results", "stream.jsonl"),
+        ("claude-old-both", "stream.jsonl"),
+        ("claude-transcript-subagent", "projects/*/*.jsonl"),
+    ],
+)
+def test_a_log_split_into_two_files_counts_once(tmp_path, case, pattern):
+    (log,) = (upload(tmp_path, {"logs": case}) / "logs").glob(pattern)
+    lines = log.read_bytes().splitlines(keepends=True)
+    for cut in range(2, len(lines) - 2, 3):
+        write_log(log, *lines[:cut])
+        write_log(log.with_suffix(".2.jsonl"), *lines[cut:])
+        assert total(tmp_path) == true_figures(case), cut
+
+
+def test_a_forks_total_covers_a_parent_that_lost_its_own(tmp_path):
+    write_log(tmp_path / "s.jsonl", line("m"))
+    copied = line("m", session="f", fields={"requestSessionId": "s"})
+    write_log(tmp_path / "f.jsonl", copied, line("m2", 2, "f"), cost_state(TWO, session="f"))
+    assert total(tmp_path) == (20, 100, 0.25)
+
+
+def test_a_json_resume_that_ran_subagents_may_include_earlier_spending(tmp_path):
+    resumed = result(TWO | spent(7, 7, 0.01, HAIKU), result_index=0, subagent_stats={"spawned": 1, "completed": 1})
+    assert codes(summarize(write_log(tmp_path / "out.json", resumed))) == ["claude-possible-resume"]
+
+
 # Recognition and damage.
 
 
@@ -385,7 +469,47 @@ def test_other_agents_records_are_not_claimed():
     assert not [probe.text for probe in probes for found in claude.AGENT.formats if found.recognises(probe)]
 
 
-# Steps and transcripts.
+@pytest.mark.parametrize(
+    "sample", ["look-alikes/*/*", "agents/qwen-stream/*", "agents/qwen-action/*", "agents/droid-[js][st]*/*"]
+)
+def test_an_imitation_is_never_taken_for_claude_code_wherever_it_is_cut(tmp_path, sample):
+    paths = list(FIXTURES.glob(sample))
+    assert paths
+    for path in paths:
+        text = path.read_bytes()
+        for cut in range(1, len(text), len(text) // 12):
+            for part in (text[:cut], text[cut:]):
+                try:
+                    said = summarize(write_log(tmp_path / "output.jsonl", part)).agents
+                except RunCostError as error:
+                    said = str(error)
+                assert "Claude" not in str(said), (path, cut)
+
+
+# Steps.
+
+
+def test_every_response_points_at_its_record():
+    main, subagent = sessions(SAMPLES / "claude-both")
+    for step in (main, subagent):
+        responses = [usage for usage in step.usage if usage.kind == "response"]
+        assert [usage.prompt for usage in responses] == step.readings
+        for usage in responses:
+            with usage.file.open() as stream:
+                stream.seek(usage.offset)
+                record = json.loads(stream.readline())
+            assert record["message"]["id"] == usage.key
+            assert epoch_ms(record["timestamp"]) == usage.at
+    assert sum(usage.cost for usage in main.usage) == pytest.approx(0.1147395)
+    assert main.project == "/home/runner/work/demo/demo"
+    assert subagent.parent == main.id
+    assert subagent.started_by == "toolu_01TtgwV6RPUShzJbVGyMYKbj"
+
+
+def test_a_transcript_one_response_ahead_of_its_output_is_one_step(tmp_path):
+    write_log(tmp_path / "out.jsonl", init(), event("m1"))
+    write_log(tmp_path / "s.jsonl", line("m1", stop="tool_use"), line("m2", 2, stop="tool_use"))
+    assert [step.tokens.prompt for step in summarize(tmp_path).steps] == [20]
 
 
 def test_steps_of_a_session_with_a_subagent():

@@ -14,7 +14,7 @@ _Free = dict[str, Response]
 
 
 def hand_out(processes: list[Process]) -> None:
-    """Fills in `covered`, `uncovered` and `inherited`. Of two processes that show a response, the first has it."""
+    """Fills in each process's lists of responses. Of two processes that show a response, the first has it."""
     recorded = [process for process in processes if process.total]
     # Output comes first, since it decides the stage.
     unrecorded = sorted((process for process in processes if not process.total), key=lambda p: not p.is_output)
@@ -58,10 +58,16 @@ def _merge_copies(processes: list[Process]) -> _Free:
         return _merge_copies(processes)
     for first, copy in later_copies:
         first.merge(copy)
-        if first.subagent and first.subagent == copy.subagent and not copy.from_output:
-            # A subagent's own log says more than its parent's progress records.
-            first.source, first.offset = copy.source, copy.offset
+        if _is_better_told(first, copy):
+            first.source, first.offset, first.from_output = copy.source, copy.offset, copy.from_output
     return merged
+
+
+def _is_better_told(first: Response, copy: Response) -> bool:
+    """The original says more than a fork's copy, and a subagent's own log more than its parent's progress records."""
+    if first.origin:
+        return not copy.origin and not copy.from_output
+    return first.subagent is not None and first.subagent == copy.subagent and not copy.from_output
 
 
 def _tell_apart(processes: list[Process], reused_ids: set[str]) -> None:
@@ -84,12 +90,17 @@ def _take_earlier_history(recorded: list[Process], free: _Free) -> None:
         if not response.subagent:
             by_session[response.session].append(response)
     for process in recorded:
-        earlier = [copy for copy in process.shown if copy.origin]
-        if _may_lack_start(process):
-            earlier += [r for r in by_session[process.session] if not process.ended or time_of(r) <= process.ended]
-        earlier = list({r.key: free[r.key] for r in earlier if r.key in free}.values())
-        if earlier and sum_of(process.share).covers(tokens_of(earlier + process.covered)):
-            process.covered = _take(free, earlier) + process.covered
+        if process.origin:
+            process.carried = _take_if_room(process, free, [copy for copy in process.shown if copy.origin])
+        if by_session[process.session] and _may_lack_start(process):
+            earlier = [r for r in by_session[process.session] if not process.ended or time_of(r) <= process.ended]
+            process.covered = _take_if_room(process, free, earlier) + process.covered
+
+
+def _take_if_room(process: Process, free: _Free, copies: list[Response]) -> list[Response]:
+    responses = list({copy.key: free[copy.key] for copy in copies if copy.key in free}.values())
+    has_room = sum_of(process.share).covers(tokens_of(responses + process.carried + process.covered))
+    return _take(free, responses) if has_room else []
 
 
 def _may_lack_start(process: Process) -> bool:
@@ -121,7 +132,9 @@ def _join_subagents(processes: list[Process], free: _Free) -> None:
             loose[response.session].append((process, response))
     moments: dict[str, list[tuple[int, Process]]] = {session: [] for session in loose}
     for process in processes if loose else ():
-        spoken = [response for response in process.covered + process.uncovered if not response.subagent]
+        spoken = [
+            response for response in process.carried + process.covered + process.uncovered if not response.subagent
+        ]
         for response in spoken:
             if response.session in moments:
                 moments[response.session].append((time_of(response), process))

@@ -42,6 +42,7 @@ class Process(Struct, eq=False, gc=False):
     shown: list[Response] = []  # As its own logs have them, copies included.
     covered: list[Response] = []  # Its own responses that `total` includes.
     uncovered: list[Response] = []  # Its own responses that no total includes.
+    carried: list[Response] = []  # A fork's copies that its own total includes, and no earlier one does.
     inherited: list[Response] = []  # A fork's copies that nothing in these logs paid for.
     pooled: "list[Process]" = []  # Other processes whose totals may cover its responses.
 

@@ -116,7 +116,7 @@ class _Steps:
         duration_ms = process.duration_ms
         return replace(
             step,
-            inherited=[copy.usage() for copy in process.inherited if copy.origin not in self._recorded],
+            inherited=[copy.usage() for copy in process.inherited if copy.session not in self._recorded],
             model=step.model or (process.init and process.init.model) or (costliest.model if costliest else None),
             outcome=outcome,
             compactions=sorted({at for part in process.parts for at in part.compactions if at}),
@@ -162,14 +162,13 @@ class _Steps:
     def _caveats(self, process: Process, outcome: Outcome | None) -> list[Caveat]:
         has_placeholders = any(r.ending is None and r.kind != "sum" for r in process.uncovered)
         if process.total:
-            carried_copies = [response for response in process.covered if response.origin]
             applies = {
                 caveats.BEYOND_TOTAL: bool(process.uncovered),
                 caveats.SUBAGENT_RUNNING: process.subagent_running,
                 caveats.GUESSED: any(total.guessed for total in process.totals),
                 caveats.MAIN_LOOP_ONLY: process.main_loop_only,
                 caveats.MAY_BE_RESUMED: _has_unexplained_total(process),
-                caveats.FORKED: any(copy.origin not in self._recorded for copy in carried_copies),
+                caveats.FORKED: any(copy.session not in self._recorded for copy in process.carried),
             }
         elif process.is_output:
             crashed = not process.totals or process.totals[-1].crashed
@@ -251,7 +250,7 @@ def _carried(process: Process) -> Counts:
     is_inferred = not process.has_cost_state and all(total.added is None for total in process.totals)
     if process.main_loop and process.may_carry_over and is_inferred:
         return sum_of(process.share) - process.main_loop
-    return tokens_of(response for response in process.covered if response.origin)
+    return tokens_of(process.carried)
 
 
 def _spent_before(process: Process) -> tuple[int, int] | None:
