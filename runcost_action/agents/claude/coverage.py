@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from itertools import accumulate
+from operator import itemgetter
 
 from runcost_action.agents.claude.parts import Response, sum_of, time_of, tokens_of
 from runcost_action.agents.claude.processes import Process
@@ -42,16 +43,16 @@ def _take(free: _Free, copies: list[Response]) -> list[Response]:
 
 
 def _merge_copies(processes: list[Process]) -> _Free:
-    """Each response at its fullest. It keeps the place of its first copy, so transcripts go first."""
+    """Each response at its fullest. The first copy says whose it is, and a subagent may replay its parent's."""
     merged: _Free = {}
     reused_ids = set()
     later_copies = []
-    for process in sorted(processes, key=lambda p: (p.is_output and not p.has_cost_state, p.is_subagent_log)):
+    for process in sorted(processes, key=lambda process: process.is_subagent_log):
         for copy in process.shown:
             first = merged.setdefault(copy.key, copy)
             if first is not copy:
                 later_copies.append((first, copy))
-                if copy.reuses_id or (first.ending and copy.ending and 0 < first.prompt != copy.prompt > 0):
+                if copy.reuses_id or (first.ending and copy.ending and copy.has_other_prompt(first)):
                     reused_ids.add(copy.key)
     if reused_ids:
         _tell_apart(processes, reused_ids)
@@ -64,10 +65,12 @@ def _merge_copies(processes: list[Process]) -> _Free:
 
 
 def _is_better_told(first: Response, copy: Response) -> bool:
-    """The original says more than a fork's copy, and a subagent's own log more than its parent's progress records."""
-    if first.origin:
-        return not copy.origin and not copy.from_output
-    return first.subagent is not None and first.subagent == copy.subagent and not copy.from_output
+    """A session's own transcript says more than output, than a fork's copy, and than a parent's progress records."""
+    if copy.from_output or copy.origin:
+        return False
+    return (
+        first.from_output or first.origin is not None or (copy.subagent is not None and copy.subagent == first.subagent)
+    )
 
 
 def _tell_apart(processes: list[Process], reused_ids: set[str]) -> None:
@@ -131,26 +134,22 @@ def _join_subagents(processes: list[Process], free: _Free) -> None:
         for response in _take(free, [copy for copy in process.shown if copy.subagent and not copy.origin]):
             loose[response.session].append((process, response))
     moments: dict[str, list[tuple[int, Process]]] = {session: [] for session in loose}
-    for process in processes if loose else ():
-        spoken = [
-            response for response in process.carried + process.covered + process.uncovered if not response.subagent
-        ]
-        for response in spoken:
-            if response.session in moments:
-                moments[response.session].append((time_of(response), process))
-        if process.total and not spoken and process.session in moments:
-            moments[process.session].append((0, process))
+    for process in processes:
+        if process.session in loose:
+            spoken = [(time_of(r), process) for r in process.covered + process.uncovered if not r.subagent]
+            if process.total and not spoken:  # `json` output has no times.
+                spoken = [(0, process)]
+            moments[process.session] += spoken
+        for copy in process.carried:
+            if copy.session in loose:
+                moments[copy.session].append((time_of(copy), process))
     for session, responses in loose.items():
-        timeline = sorted(moments[session], key=_time)
+        timeline = sorted(moments[session], key=itemgetter(0))
         for parent, response in responses:
             if timeline:
-                spoken_before = bisect_right(timeline, response.at, key=_time) if response.at else len(timeline)
+                spoken_before = bisect_right(timeline, response.at, key=itemgetter(0)) if response.at else len(timeline)
                 _, parent = timeline[max(spoken_before - 1, 0)]
             (parent.covered if parent.total else parent.uncovered).append(response)
-
-
-def _time(moment: tuple[int, Process]) -> int:
-    return moment[0]
 
 
 def _pool(recorded: list[Process], unrecorded: list[Process]) -> None:

@@ -114,7 +114,7 @@ class Process(Struct, eq=False, gc=False):
         if other.has_cost_state and not self.has_cost_state:
             self.before = other.before if self.before is None else self.before
             self.started = self.started or other.started
-            self.shown = other.shown + self.shown  # The first copy is narrated, and only a transcript has prompts.
+            self.shown = other.shown + self.shown  # The transcript has the exact times.
             self.has_cost_state = True
         else:
             self.shown += other.shown

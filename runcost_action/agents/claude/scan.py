@@ -73,17 +73,18 @@ class _Collector:
         if usage is None or usage.input_tokens is None or usage.output_tokens is None:
             self._records.damaged("a token count is missing or null")
             return
-        tools = tuple([b.id for b in content if b.type == "tool_use" and b.id]) if type(content) is list else ()
+        # Half of all lines only add a content block to the line before.
         if previous and previous.id == key and previous.usage == usage and previous.stop_reason == message.stop_reason:
-            if tools:  # Half of all lines only add a content block to the line before.
-                known = self._by_id[key]
-                known.tools = tuple(dict.fromkeys(known.tools + tools))
-            return
-        response = self._response(key, message.model, usage, epoch_ms(time), message.stop_reason)
-        response.tools, response.subagent, response.origin, response.cost = tools, subagent, origin, cost
-        self._keep(response, usage)
-        if response.prompt:  # Some gateways write zeros until a response's last line.
-            self.previous = message
+            response = self._by_id[key]
+        else:
+            new = self._response(key, message.model, usage, epoch_ms(time), message.stop_reason)
+            new.subagent, new.origin, new.cost = subagent, origin, cost
+            response = self._keep(new, usage)
+            if new.prompt:  # Some gateways write zeros until a response's last line.
+                self.previous = message
+        for block in content if type(content) is list else ():
+            if block.type == "tool_use" and block.id and block.id not in response.tools:
+                response.tools += (block.id,)
 
     def complete(self, key: str, usage: ApiUsage, stop_reason: str | None, subagent: str | None) -> None:
         """Output with `--include-partial-messages` gives a response's final counts in a record of their own."""
@@ -103,24 +104,31 @@ class _Collector:
             usage.cache_read_input_tokens or 0,
             usage.cache_creation_input_tokens or 0,
             usage.output_tokens or 0,
-            reasoning=details.thinking_tokens if details else None,
-            pricing=pricing,
-            at=at,
-            offset=self._records.offset,
-            ending=_ENDINGS.get(stop, "answer"),
+            details.thinking_tokens if details else None,
+            pricing,
+            at,
+            self._records.offset,
+            _ENDINGS.get(stop, "answer"),
         )
 
-    def _keep(self, response: Response, usage: ApiUsage) -> None:
+    def _keep(self, response: Response, usage: ApiUsage) -> Response:
+        """Returns the response that this line is a part of."""
         known = self._by_id.get(response.key)
         if known is not None and self.previous is None:
             # Some gateways give every response one id. Another prompt size after a user line is another response.
-            response.reuses_id = 0 < known.prompt != response.prompt > 0
+            response.reuses_id = response.has_other_prompt(known)
         if known is None or response.reuses_id:
-            self._by_id[response.key] = response
+            known = self._by_id[response.key] = response
             self.part.responses.append(response)
         else:
             known.merge(response)
-        for index, step in enumerate(usage.iterations or ()):
+        if usage.iterations:
+            self._keep_advice(response, usage.iterations)
+        return known
+
+    def _keep_advice(self, response: Response, iterations: list[ApiUsage]) -> None:
+        """An advisor is another model, whose tokens are outside the response's own counts."""
+        for index, step in enumerate(iterations):
             if step.type == "advisor_message":
                 advice = self._response(f"{response.key} advisor {index}", step.model, step, response.at, "end_turn")
                 advice.kind, advice.subagent, advice.origin = "side", response.subagent, response.origin
@@ -134,17 +142,16 @@ def scan_transcript(records: Records[Entry]) -> list[Part]:
             parts.enter(entry.session_id)
         if time := entry.timestamp:
             parts.last_time = time
-            if not parts.part.project or not parts.first_time:
-                parts.first_time, parts.part.project = parts.first_time or time, parts.part.project or entry.cwd
+            parts.first_time = parts.first_time or time
         kind = entry.type
         if kind == "assistant":
             _add_assistant_line(parts, entry)
         elif kind == "user":
-            parts.previous = None
+            parts.previous, parts.part.project = None, parts.part.project or entry.cwd
             if not entry.is_sidechain and not entry.is_meta:
                 parts.last_speaker = entry
-            if type(finished := getattr(entry.tool_use_result, "agent_id", None)) is str:
-                parts.subagent(finished).started_by = _answered_call(entry)
+            if type(started := getattr(entry.tool_use_result, "agent_id", None)) is str:
+                parts.subagent(started).started_by = _answered_call(entry)
         elif kind == "progress":
             if entry.data and entry.data.agent_id:
                 _add_progress(parts, entry, entry.data.agent_id)
