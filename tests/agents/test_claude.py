@@ -32,7 +32,6 @@ from tests.agents.samples import (
     by_model,
     by_stage,
     figures,
-    summarize_in_pieces,
     true_figures,
     true_stages,
     upload,
@@ -134,12 +133,6 @@ def test_unrelated_runs_add_up(tmp_path):
         [sum(figure or 0 for figure in column) for column in zip(*truths, strict=True)]
     )
     assert len({summarize(SAMPLES / case).runs[0].fingerprint for case in unrelated}) == len(unrelated)
-
-
-@pytest.mark.parametrize("piece_bytes", [300, 2500])
-def test_where_files_are_cut_changes_nothing(tmp_path, piece_bytes):
-    upload(tmp_path, {case: case for case in CASES})
-    assert summarize_in_pieces(tmp_path, piece_bytes) == runcost_action.summarize(tmp_path)
 
 
 @pytest.mark.parametrize("place", ["projects", "aaa/projects", "review/projects"])

@@ -60,7 +60,7 @@ def _merge_copies(processes: list[Process]) -> _Free:
     for first, copy in later_copies:
         first.merge(copy)
         if _is_better_told(first, copy):
-            first.source, first.offset, first.from_output = copy.source, copy.offset, copy.from_output
+            first.source, first.offset, first.at, first.from_output = copy.source, copy.offset, copy.at, False
     return merged
 
 
