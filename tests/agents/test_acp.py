@@ -362,3 +362,18 @@ def test_a_subagent_names_its_parent_and_a_session_its_folder():
     main, *children = narrated.sessions(sample("acp-claude-subagent-sessions"))
     assert {child.parent for child in children} == {main.id}
     assert main.project == "/home/runner/work/demo/demo"
+
+
+@pytest.mark.parametrize("case", ["acp-opencode-fork", "acp-claude-fork"])
+def test_a_fork_never_pays_for_its_parent_wherever_the_log_is_split(tmp_path, case):
+    messages, whole = records(case), summarize(sample(case)).estimated_cost_usd
+    for line in range(1, len(messages)):
+        write_log(tmp_path / "1.jsonl", *messages[:line])
+        write_log(tmp_path / "2.jsonl", *messages[line:])
+        assert summarize(tmp_path).estimated_cost_usd == pytest.approx(whole), line
+
+
+def test_usage_points_at_the_response_that_ended_its_last_turn():
+    log = sample("acp-opencode-multi-turn")
+    ((usage,),) = (session.usage for session in narrated.sessions(log))
+    assert log.read_bytes()[usage.offset :].count(b'"stopReason"') == 1

@@ -317,3 +317,11 @@ def test_a_store_reads_whole_while_its_writer_checkpoints(tmp_path):
     before = {part: part.read_bytes() for part in tmp_path.iterdir()}
     assert len(list(read_events(file))) >= len(numbers)
     assert {part: part.read_bytes() for part in tmp_path.iterdir()} == before
+
+
+def test_usage_has_the_place_and_time_of_its_steps_last_event(tmp_path):
+    events = run("r", start(), chunk("TEXT_MESSAGE_CONTENT", delta="Done."), finish(1))
+    log = write_log(tmp_path / "events.ndjson", *events)
+    ((usage,),) = (session.usage for session in narrated.sessions(log))
+    assert json.loads(log.read_bytes()[usage.offset :]) == events[-1]
+    assert usage.at == events[-1]["ts"]

@@ -29,9 +29,14 @@ _ROTATED = re.compile(r"(.*\.stream)(?:\.(\d{1,9}))?\.ndjson", re.DOTALL)
 
 def _assemble(logs: list[Log[Signal]]) -> Iterator[Session | Damage]:
     by_session: dict[str, list[Capture]] = defaultdict(list)
-    for stream in map(Stream, _streams(logs)):
+    streams = [Stream(files) for files in _streams(logs)]
+    # A log that was split in two may ask for a fork in one file, and get the new session's id in the other.
+    forks = {request: parent for stream in streams for request, parent in stream.unanswered_forks.items()}
+    for stream in streams:
         yield from stream.damage
         for capture in stream.captures:
+            if capture.opened_by in forks:
+                capture.created, capture.forked_from = True, forks[capture.opened_by]
             by_session[capture.session].append(capture)
 
     @cache
@@ -132,23 +137,30 @@ def _session(agent: str, captures: list[Capture], spent: dict[Turn, Spent]) -> S
 
 def _usage(session: str, spent: dict[Turn, Spent]) -> Iterator[Usage]:
     """Turns are summed for each model and currency, because the cost of one turn can arrive with the next."""
-    groups: dict[tuple[str | None, str | None, bool], list[Spent]] = defaultdict(list)
+    groups: dict[tuple[str | None, str | None, bool], list[Turn]] = defaultdict(list)
     for turn, share in spent.items():
         if share.cost or share.tokens is not None or (turn.context and share.caveats):
             currency = share.cost.currency if share.cost else None
-            groups[(turn.model or "").strip() or None, currency, _lacks_tokens(turn, share)].append(share)
+            groups[(turn.model or "").strip() or None, currency, _lacks_tokens(turn, share)].append(turn)
     opening = next(iter(spent))  # Tells this part of the session from parts that other stages or runs hold.
     tokens = opening.total_tokens or opening.ending.tokens or Counts()
     identity = f"{session} {opening.cost and opening.cost.amount} {opening.readings[-1:]} {tokens.tokens}"
-    for number, ((model, currency, _), shares) in enumerate(groups.items()):
+    for number, ((model, currency, _), turns) in enumerate(groups.items()):
+        shares = [spent[turn] for turn in turns]
+        last = next((turn for turn in reversed(turns) if turn.ending.offset), turns[-1])
         counted = [share.tokens for share in shares if share.tokens is not None]
         is_priceable = counted and not currency and all(share.whole_tokens for share in shares)
         pricing = SEVERAL_RESPONSES if is_priceable else None
         usage = sum(counted, Counts()).usage(
-            f"{identity} {number}", model, pricing=pricing, kind="sum", currency=currency or USD
+            f"{identity} {number}",
+            model,
+            offset=last.ending.offset,
+            pricing=pricing,
+            kind="sum",
+            currency=currency or USD,
         )
         cost = fsum(share.cost.amount for share in shares if share.cost) if currency else None
-        yield replace(usage, cost=cost, has_tokens=bool(counted))
+        yield replace(usage, cost=cost, has_tokens=bool(counted), file=last.log.file if last.log else None)
 
 
 def _lacks_tokens(turn: Turn, share: Spent) -> bool:

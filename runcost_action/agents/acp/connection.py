@@ -60,6 +60,11 @@ class Connection:
             self.replaying.clear()
         return request
 
+    def unanswered_forks(self) -> dict[RequestId, str]:
+        """The session to be forked, by the id of the request."""
+        requests = self._to_agent.values()
+        return {ask.id: ask.session for ask in requests if ask.method == "session/fork" and ask.session}
+
     def hear_user(self, session: str) -> None:
         """The user's words in a session that is not open yet are history: a fork's arrive before its id does."""
         if session not in self._live:

@@ -4,6 +4,7 @@ from msgspec import UNSET, Struct, field
 
 from runcost_action.agents.acp import quirks
 from runcost_action.agents.acp.connection import Connection
+from runcost_action.agents.acp.messages import RequestId
 from runcost_action.agents.acp.signals import Activity, Change, Ending, Request, Response, Signal
 from runcost_action.agents.shared.contract import Log
 from runcost_action.agents.shared.counts import Counts
@@ -44,6 +45,7 @@ class Capture(Struct, eq=False):
     prompted: bool = False  # It has the client's.
     parent: str | None = None  # Of a subagent.
     forked_from: str | None = None
+    opened_by: RequestId = None  # The request that opened it, if that was sent before the stream begins.
     inherited: Turn = field(default_factory=Turn)  # The running totals at the fork.
 
     # The rest is state while the stream is followed.
@@ -94,6 +96,7 @@ class Stream:
                     self._add_change(signal)
                 else:
                     self._add_exchange(signal)
+        self.unanswered_forks = self._connection.unanswered_forks()
         self._end_process()
 
     def _capture(self, session: str) -> Capture:
@@ -134,7 +137,10 @@ class Stream:
         if response.version is not None:
             self._version, self._agent = response.version, quirks.agent_name(response.agent or "") or None
         elif response.session and not (request and request.session == response.session):
-            self._open_session(response.session, request, was_replayed=was_replayed).configure(response.model)
+            capture = self._open_session(response.session, request, was_replayed=was_replayed)
+            capture.configure(response.model)
+            if request is None and self._version is None:
+                capture.opened_by = response.id
         elif request and request.session:
             capture = self._capture(request.session)
             capture.project = capture.project or request.project

@@ -30,12 +30,20 @@ CHILD_MISSING = gap("factory-child-missing", "A Factory run started child runs w
 START_MISSING = gap("factory-start-missing", "A Factory log begins partway through its run.")
 
 
+class _Place(Struct):
+    """Where and when an event was written."""
+
+    seq: int
+    file: LogFile
+    offset: int
+    ts: float
+
+
 class _Step(Struct):
     """All that the input holds of one agent step."""
 
-    file: LogFile  # The copy that goes furthest.
     first_seq: int
-    last_seq: int
+    last: _Place  # In the copy that goes furthest.
     started: int | None = None
     start: events.AgentStepStarted | None = None
     finish: events.AgentStepFinished | None = None
@@ -50,29 +58,31 @@ class _Run(Struct):
     steps: dict[str, _Step] = {}
     project: str | None = None
 
-    def step(self, step_id: str, file: LogFile, first: int, last: int) -> _Step:
-        step = self.steps.setdefault(step_id, _Step(file, first, last))
-        step.first_seq = min(step.first_seq, first)
-        if last > step.last_seq:
-            step.file, step.last_seq = file, last
+    def step(self, step_id: str, first_seq: int, last: _Place) -> _Step:
+        step = self.steps.setdefault(step_id, _Step(first_seq, last))
+        step.first_seq = min(step.first_seq, first_seq)
+        if last.seq > step.last.seq:
+            step.last = last
         return step
 
     def add(self, file: LogFile, fact: events.Fact) -> bool:
         """Returns False if the fact disagrees with a copy of it."""
         self.sources.add(file.source)
         if isinstance(fact, events.Chunks):
-            self.step(fact.step, file, min(fact.spans)[0], max(fact.spans)[1]).chunks.append(fact)
+            last = _Place(max(fact.spans)[1], file, fact.offset, fact.ts)
+            self.step(fact.step, min(fact.spans)[0], last).chunks.append(fact)
             return True
         event, payload = fact.event, fact.event.payload
         if self.milestones.setdefault(event.seq, event).payload != payload:
             return False
+        place = _Place(event.seq, file, fact.offset, event.ts)
         if isinstance(payload, events.RunStarted):
             self.project = payload.dir
         elif isinstance(payload, events.AgentStepStarted):
-            step = self.step(payload.step_id, file, event.seq, event.seq)
+            step = self.step(payload.step_id, event.seq, place)
             step.start, step.started = payload, round(event.ts)
         elif isinstance(payload, events.AgentStepFinished):
-            self.step(payload.step_id, file, event.seq, event.seq).finish = payload
+            self.step(payload.step_id, event.seq, place).finish = payload
         return True
 
 
@@ -148,13 +158,14 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
     usage = replace(tokens or Counts(), cost=cost.amount if cost else None).usage(
         f"{run_id} {step_id}",
         model,
-        at=step.started,
+        offset=step.last.offset,
+        at=round(step.last.ts) or step.started,
         pricing=SEVERAL_RESPONSES if tokens and not cost and not caveats else None,
         kind="sum",
         currency=quirks.currency_code(cost.currency) if cost else USD,
     )
     return Session(
-        file=step.file,
+        file=step.last.file,
         stage=name,
         agent=agent,
         usage=[replace(usage, has_tokens=tokens is not None)] if tokens is not None or cost or context else [],
@@ -171,7 +182,7 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
         tool_calls=tool_calls,
         chunks=chunk_count,
         caveats=tuple(caveats),
-        transcripts=((step.file, f"{run_id} {step_id}"),),
+        transcripts=((step.last.file, f"{run_id} {step_id}"),),
         includes_subagents=delegates and agent != quirks.OPENCODE,
     )
 

@@ -174,6 +174,8 @@ class Chunks(Struct, tag=True, array_like=True, gc=False):
     session_id: str | None = None
     answered: bool = False
     delegates: bool = False
+    offset: int = 0  # These two are of the last chunk.
+    ts: float = 0
 
 
 Fact = Kept | Chunks
@@ -212,6 +214,7 @@ def scan(records: Records[Event[Milestone | AgentChunk]]) -> Iterator[Fact]:
             chunks.spans[-1][1] = seq
         else:
             chunks.spans.append([seq, seq])
+        chunks.offset, chunks.ts = records.offset, event.ts
         kind = payload.chunk_type
         if kind in ("TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT"):
             chunks.answered = True
