@@ -1,36 +1,68 @@
-"""Tokens and cost of a coding agent's run, by stage and model."""
+"""Tokens and cost of coding agents' runs."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from runcost_action.errors import RunCostError
-from runcost_action.report import Context, Cost, ModelTotals, Notice, Report, Run, Stage, Step, Table, Tokens, Totals
+from runcost_action.report import (
+    CacheMisses,
+    Context,
+    Cost,
+    CostByTokens,
+    Drivers,
+    ModelTotals,
+    Notice,
+    Origin,
+    Report,
+    Run,
+    Stage,
+    Step,
+    Table,
+    Tokens,
+    Totals,
+)
 
 if TYPE_CHECKING:
+    from runcost_action.app.spending import summarize_spending
     from runcost_action.count.api import summarize
+    from runcost_action.spend.spending import Group, Spending, StateTotals
 else:
+    _MODULE_OF = {
+        "summarize": "count.api",
+        "summarize_spending": "app.spending",
+        "Group": "spend.spending",
+        "Spending": "spend.spending",
+        "StateTotals": "spend.spending",
+    }
 
     def __getattr__(name: str) -> object:
-        """`summarize` is imported on first use, so that a worker process starts without it."""
-        if name != "summarize":
+        """These names are imported on first use, so that a worker process starts without them."""
+        if name not in _MODULE_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from runcost_action.count.api import summarize
-
-        return summarize
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
+    "CacheMisses",
     "Context",
     "Cost",
+    "CostByTokens",
+    "Drivers",
+    "Group",
     "ModelTotals",
     "Notice",
+    "Origin",
     "Report",
     "Run",
     "RunCostError",
+    "Spending",
     "Stage",
+    "StateTotals",
     "Step",
     "Table",
     "Tokens",
     "Totals",
     "summarize",
+    "summarize_spending",
 ]

@@ -1,9 +1,11 @@
 """The command line's grammar and help. Each flag has the name of the action's input."""
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from typing import get_args
 
 from runcost_action import __version__
 from runcost_action.app.settings import DEFAULTS
+from runcost_action.spend.spending import Grouping
 
 FORMATS = ("table", "markdown", "json", "csv", "html")
 
@@ -15,11 +17,16 @@ _EXAMPLES = {
     "publish": """\
   run-cost publish .patchmill/runs --pr https://github.com/owner/repo/pull/12
   run-cost publish --artifact agent-logs --run-id 1234 --pr 12 --dry-run""",
+    "spend": """\
+  run-cost spend --since 30d
+  run-cost spend --repo owner/repo --by pr --since last-month --until last-month
+  run-cost spend --repo owner/repo --ledger run-cost -o spending.html""",
     "view": """\
   run-cost view .factory""",
 }
 _PATH_HELP = "a folder, an archive, one log, a saved report, or - for a pipe"
 _TOKENS = "The token comes from GITHUB_TOKEN or GH_TOKEN; for Forgejo and Gitea, from FORGEJO_TOKEN or GITEA_TOKEN."
+_HOME = "With no PATH and no --repo, it reads the agents' own logs in your home folder."
 _STATUSES = "exit status: 0 done, 1 no report or not published, 2 wrong usage, 3 over budget"
 
 
@@ -33,7 +40,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"run-cost {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, paths: str, note: str = "") -> ArgumentParser:
+    def any_command(name: str, summary: str, paths: str, note: str = "") -> ArgumentParser:
         added = commands.add_parser(
             name,
             help=summary,
@@ -43,6 +50,11 @@ def build_parser() -> ArgumentParser:
             allow_abbrev=False,
         )
         added.add_argument("paths", nargs=paths, metavar="PATH", help=_PATH_HELP)
+        return added
+
+    def command(name: str, summary: str, paths: str, note: str = "") -> ArgumentParser:
+        """A command about one run."""
+        added = any_command(name, summary, paths, note)
         added.add_argument("--agent-run", metavar="ID", help="which run, when the logs hold several (default: newest)")
         added.add_argument("--scope", metavar="SCOPE", help="run (default), or pull-request to add up all its runs")
         _switch(added, "--allow-partial", "report a labelled lower bound from damaged logs")
@@ -72,12 +84,22 @@ def build_parser() -> ArgumentParser:
     publish.add_argument("-o", "--output", metavar="FILE", help="save the JSON report to this file")
     _switch(publish, "--dry-run", "print the block, and do not write to the pull request")
 
-    for judged in (report, publish):
+    spend = any_command("spend", "total many runs by day, pull request, model and more", "*", f"{_HOME}\n{_TOKENS}")
+    spend.add_argument("--repo", default="", metavar="OWNER/NAME", help="total this repository; a URL works too")
+    spend.add_argument("--ledger", metavar="BRANCH", help="also read the repository's ledger on this branch")
+    spend.add_argument("--by", default="day", metavar="GROUP", help=f"{', '.join(get_args(Grouping))} (default: day)")
+    spend.add_argument("--since", metavar="DATE", help="first day: 2027-01-31, 2027-01, 30d, this-month, last-month")
+    spend.add_argument("--until", metavar="DATE", help="last day, in the same forms")
+    _add_output(spend)
+
+    for judged in (report, publish, spend):
         judged.add_argument("--budget", help="in USD: 5, or a mapping such as '{total: 5, pi-plan: 1}'")
         judged.add_argument("--fail-on", metavar="WHEN", default="any", help="any (default), error, budget or never")
 
     view = command("view", "follow a run in the browser as its logs grow", "+")
-    view.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: a free one)")
+    view.add_argument(
+        "--port", type=int, default=0, help="on 127.0.0.1 (default: a free one, the same for the same paths)"
+    )
     return parser
 
 

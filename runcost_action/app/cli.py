@@ -22,7 +22,8 @@ from runcost_action.count.accounts import Accounts
 from runcost_action.count.api import count
 from runcost_action.count.budget import Verdict
 from runcost_action.count.saved import dump_report
-from runcost_action.files.listing import Source, closing_archives
+from runcost_action.files.listing import Source
+from runcost_action.files.scratch import closing_archives
 from runcost_action.load.reading import Reading, read_sources
 from runcost_action.publish.options import verdict_on
 from runcost_action.render.block import title_of
@@ -64,7 +65,7 @@ def run(argv: Sequence[str], result: Result) -> int:
     ):
         flags = {name: getattr(arguments, name.replace("-", "_"), None) or "" for name in DEFAULTS}
         fail_on = one_of("fail-on", flags["fail-on"] or fail_on, FAIL_ON)
-        command = {"report": _report, "publish": _publish, "view": _view}[arguments.command]
+        command = {"report": _report, "publish": _publish, "spend": _spend, "view": _view}[arguments.command]
         command(arguments, parse_settings(flags, paths), bar, result)
     return result.conclude(fail_on)
 
@@ -73,7 +74,7 @@ def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: 
     reading = read_sources([Source(path) for path in settings.paths], _selection(settings), bar.update)
     accounts = _count(settings, reading)
     result.verdict = verdict_on(settings, accounts.report)
-    refuse_to_overwrite(arguments.output, reading)
+    refuse_to_overwrite(arguments.output, reading, is_report=format_of(arguments.format, arguments.output) == "json")
     write(_render(arguments, settings, accounts, reading, result.verdict), arguments.output)
 
 
@@ -116,20 +117,31 @@ def _publish(arguments: Namespace, settings: Settings, bar: ProgressBar, result:
     write(f"{shown}\n".encode(), None)
 
 
+def _spend(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
+    from runcost_action.app.spend_command import spend
+
+    spend(arguments, settings, bar, result)
+
+
 def _view(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
     from runcost_action.page.server import serve
 
     gc.enable()
     sources = [Source(path) for path in settings.paths]
-    serve(sources, _selection(settings), partial(_count, settings), settings.title, arguments.port)
+    serve(sources, _selection(settings), partial(_count, settings, allow_empty=True), settings.title, arguments.port)
 
 
 def _selection(settings: Settings) -> Selection:
     return Selection(agent_run=settings.agent_run, whole_pull_request=settings.whole_pull_request)
 
 
-def _count(settings: Settings, reading: Reading) -> Accounts:
-    return count(reading, allow_partial=settings.allow_partial, estimate_missing_cost=settings.estimate_missing_cost)
+def _count(settings: Settings, reading: Reading, *, allow_empty: bool = False) -> Accounts:
+    return count(
+        reading,
+        allow_partial=settings.allow_partial,
+        estimate_missing_cost=settings.estimate_missing_cost,
+        allow_empty=allow_empty,
+    )
 
 
 class _Terminal:
@@ -146,5 +158,5 @@ class _Terminal:
             refuse_to_overwrite(self._output, reading)
             write(dump_report(report), self._output)
 
-    def present(self, accounts: Accounts, reading: Reading, options: object = None) -> None:
+    def present(self, accounts: Accounts, reading: Reading) -> None:
         """The command prints its result at the end."""

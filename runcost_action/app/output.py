@@ -48,8 +48,8 @@ def _replace(path: str, content: bytes) -> None:
             os.remove(draft)
 
 
-def refuse_to_overwrite(output: str | None, reading: Reading) -> None:
-    """A saved report may be replaced, but no other input."""
+def refuse_to_overwrite(output: str | None, reading: Reading, *, is_report: bool = True) -> None:
+    """A report may replace a saved report. Nothing may replace any other input."""
     if not output or not os.path.isfile(output):
         return
     size = os.path.getsize(output)
@@ -58,5 +58,6 @@ def refuse_to_overwrite(output: str | None, reading: Reading) -> None:
     if output.endswith(".jsonl") and os.path.realpath(output).startswith(folders):
         inputs.add(output)  # The logs of a run that was left out are not read.
     saved = {file.path for file, _ in reading.saved_reports if file.member is None}
-    if any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs - saved):
+    inputs = inputs - saved if is_report else inputs | saved
+    if any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs):
         raise SettingError(f"--output {output} is one of the inputs.", "Name another file.")

@@ -16,9 +16,9 @@ def printable(text: str) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())
 
 
-def short_name(name: str) -> str:
+def short_name(name: str, length: int = _NAME_LENGTH) -> str:
     name = printable(name)
-    return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 1] + "…"
+    return name if len(name) <= length else name[: length - 1] + "…"
 
 
 def rounded(value: float | Decimal, places: int) -> Decimal:

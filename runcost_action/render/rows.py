@@ -32,7 +32,7 @@ def headings(table: Table) -> tuple[str, ...]:
     return "Stage", "Model", "Prompt tokens", "Output tokens", "Estimated cost (USD)" if in_usd else "Estimated cost"
 
 
-def table_rows(table: Table, detail: Detail = Detail.MODELS, *, lone_subtotal: bool = True) -> Iterator[Row]:
+def table_rows(table: Table, detail: Detail = Detail.MODELS, *, lone_subtotal: bool = False) -> Iterator[Row]:
     """The subtotal of a table's only stage repeats the total, so only Patchmill's layout has it."""
     for stage in table.stages:
         label = stage_label(stage.stage)

@@ -27,7 +27,14 @@ def _model_rows(report: Report) -> Iterator[Sequence[object]]:
         for row in stage.models:
             tokens = row.prompt_tokens, row.output_tokens
             for cost in row.costs or [None]:
-                yield stage.stage, row.model, *tokens, *_cost(cost), row.complete and report.complete, row.list_price
+                yield (
+                    stage.stage,
+                    row.model,
+                    *tokens,
+                    *cost_cells(cost),
+                    row.complete and report.complete,
+                    row.list_price,
+                )
                 tokens = None, None  # A second currency's row must not repeat them.
 
 
@@ -38,11 +45,18 @@ def _step_rows(report: Report) -> Iterator[Sequence[object]]:
     for step in report.steps:
         started = step.started_at.isoformat(timespec="seconds") if step.started_at else None
         tokens = (step.tokens.prompt, step.tokens.output) if step.tokens else (None, None)
-        figures = step.tool_calls, *_context(step.context), *tokens, *_cost(step.cost), step.complete, step.list_price
+        figures = (
+            step.tool_calls,
+            *_context(step.context),
+            *tokens,
+            *cost_cells(step.cost),
+            step.complete,
+            step.list_price,
+        )
         yield step.name, step.stage, step.agent, step.model, step.outcome, *figures, started
 
 
-def _cost(cost: Cost | None) -> tuple[object, object]:
+def cost_cells(cost: Cost | None) -> tuple[object, object]:
     return (cost.amount, cost.currency) if cost else (None, None)
 
 

@@ -1,5 +1,6 @@
 """The report as tables for a terminal or a pipe."""
 
+from collections.abc import Sequence
 from typing import TextIO
 
 from rich import box
@@ -11,11 +12,11 @@ from runcost_action.count.budget import Verdict
 from runcost_action.render import figures, rows
 from runcost_action.render.drivers import driver_sentences
 from runcost_action.render.verdict import budget_lines
-from runcost_action.report import Report
+from runcost_action.report import Notice, Report
 
 _UNLIMITED_WIDTH = 1000
-_ROOMY_WIDTH = 90
-_MOST_STEPS = 1000  # Laying out a row takes about 0.4 ms.
+ROOMY_WIDTH = 90
+MOST_ROWS = 1000  # Laying out a row takes about 0.4 ms.
 _SHORT_HEADINGS = ("Stage", "Model", "Prompt", "Output", "Cost")
 _ROW_STYLES = {"subtotal": "italic", "total": "bold"}
 _BUDGET_STYLES = {"over": "bold red", "within": "green", "unknown": "yellow"}
@@ -23,36 +24,44 @@ _BUDGET_STYLES = {"over": "bold red", "within": "green", "unknown": "yellow"}
 
 def render_tables(report: Report, title: str, verdict: Verdict, stream: TextIO, *, steps: bool) -> str:
     """The text for `stream`, in the width, colours and characters that it can show."""
-    console = Console(file=stream, width=None if stream.isatty() else _UNLIMITED_WIDTH, highlight=False)
+    console = console_for(stream)
     with console.capture() as captured:
         _print(console, report, title, verdict, steps=steps)
     return captured.get()
 
 
+def console_for(stream: TextIO) -> Console:
+    return Console(file=stream, width=None if stream.isatty() else _UNLIMITED_WIDTH, highlight=False)
+
+
 def _print(console: Console, report: Report, title: str, verdict: Verdict, *, steps: bool) -> None:
-    table = _table(rows.headings(report) if console.width >= _ROOMY_WIDTH else _SHORT_HEADINGS, names=2)
-    for row in rows.table_rows(report, lone_subtotal=False):
+    table = new_table(rows.headings(report) if console.width >= ROOMY_WIDTH else _SHORT_HEADINGS, names=2)
+    for row in rows.table_rows(report):
         if row.kind == "total":
             table.add_section()
         stage = f"{row.stage} subtotal" if row.kind == "subtotal" else row.stage
-        table.add_row(*map(_cell, (stage, *row[2:])), style=_ROW_STYLES.get(row.kind))
+        table.add_row(*map(text_cell, (stage, *row[2:])), style=_ROW_STYLES.get(row.kind))
     console.print(Text(figures.printable(title), style="bold"), end="\n\n")
     console.print(table)
     if steps and report.steps:
-        table = _table(rows.step_headings(None), names=rows.STEP_TEXT_COLUMNS)
-        for step in rows.costliest_steps(report.steps, _MOST_STEPS):
-            table.add_row(*map(_cell, rows.step_cells(step, None)))
+        table = new_table(rows.step_headings(None), names=rows.STEP_TEXT_COLUMNS)
+        for step in rows.costliest_steps(report.steps, MOST_ROWS):
+            table.add_row(*map(text_cell, rows.step_cells(step, None)))
         console.print("", table)
-        if len(report.steps) > _MOST_STEPS:
-            console.print(f"These are the {_MOST_STEPS:,} costliest of {len(report.steps):,} steps. CSV has them all.")
+        if len(report.steps) > MOST_ROWS:
+            console.print(f"These are the {MOST_ROWS:,} costliest of {len(report.steps):,} steps. CSV has them all.")
+    print_remarks(console, verdict, driver_sentences(report), report.notices)
+
+
+def print_remarks(console: Console, verdict: Verdict, sentences: list[str], notices: Sequence[Notice]) -> None:
     remarks = [Text(line, style=_BUDGET_STYLES[verdict.standing]) for line in budget_lines(verdict)]
-    remarks += map(Text, driver_sentences(report))
-    remarks += [Text.assemble(("Note: ", "yellow"), figures.printable(notice.message)) for notice in report.notices]
+    remarks += map(Text, sentences)
+    remarks += [Text.assemble(("Note: ", "yellow"), figures.printable(notice.message)) for notice in notices]
     if remarks:
         console.print("", *remarks, sep="\n")
 
 
-def _table(headings: tuple[str, ...], names: int) -> Table:
+def new_table(headings: Sequence[str], names: int) -> Table:
     # Cells fold and are never cut: a number that lost its end would be a wrong number.
     columns = (
         Column(text, justify="left" if index < names else "right", overflow="fold")
@@ -63,5 +72,5 @@ def _table(headings: tuple[str, ...], names: int) -> Table:
     )
 
 
-def _cell(text: str) -> Text:
+def text_cell(text: str) -> Text:
     return Text(figures.short_name(text))

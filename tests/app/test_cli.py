@@ -195,7 +195,7 @@ def test_output_never_replaces_the_log_of_a_run_that_is_left_out(run, tmp_path):
 
 
 def test_a_long_list_of_steps_keeps_the_costliest(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(terminal, "_MOST_STEPS", 2)
+    monkeypatch.setattr(terminal, "MOST_ROWS", 2)
     for cost in (3, 1, 2):
         write_log(tmp_path / f"{cost}.jsonl", answer(f"{cost}", cost=cost))
     out = run("report", tmp_path, "--steps")[1]

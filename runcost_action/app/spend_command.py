@@ -1,0 +1,63 @@
+"""`run-cost spend`."""
+
+import io
+import logging
+import os
+import sys
+from argparse import Namespace
+from datetime import date
+
+from msgspec.structs import replace
+
+from runcost_action.app.log import with_flags
+from runcost_action.app.output import format_of, refuse_to_overwrite, write
+from runcost_action.app.progress import ProgressBar
+from runcost_action.app.result import Result
+from runcost_action.app.settings import Settings
+from runcost_action.app.spending import Query, gather, parse_grouping, verdict_on
+from runcost_action.count.budget import Verdict
+from runcost_action.render.spending import render_csv, render_json, render_markdown
+from runcost_action.spend.expenses import Expenses
+from runcost_action.spend.groups import group
+from runcost_action.spend.period import parse_period
+from runcost_action.spend.spending import Spending
+
+logger = logging.getLogger(__name__)
+
+
+def spend(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
+    if settings.budget_mistake:
+        raise settings.budget_mistake
+    by = parse_grouping(arguments.by)
+    period = parse_period(arguments.since, arguments.until, date.today())
+    query = Query(paths=settings.paths, repo=arguments.repo.strip(), ledger=settings.ledger, period=period)
+    expenses = gather(query, os.environ, bar.update, bar.count_pull_requests)
+    bar.close()
+    if expenses.reading:
+        refuse_to_overwrite(arguments.output, expenses.reading, is_report=False)
+    spending = group(expenses, by)
+    result.verdict = verdict_on(settings.budget, expenses, spending)
+    write(_render(arguments, expenses, spending, result.verdict), arguments.output)
+
+
+def _render(arguments: Namespace, expenses: Expenses, spending: Spending, verdict: Verdict) -> bytes:
+    kind = format_of(arguments.format, arguments.output)
+    if kind == "json":
+        return render_json(spending)
+    if kind == "html":
+        from runcost_action.page.spending import render_spending_page
+
+        return render_spending_page(expenses, spending.by, verdict, with_projects=not arguments.repo).encode()
+    if kind == "markdown":
+        return render_markdown(spending, verdict).encode()
+    if kind == "csv":
+        for notice in spending.notices:  # CSV has no place for them.
+            logger.warning("%s", notice.message)
+        return render_csv(spending)
+
+    from runcost_action.render.spending_terminal import render_spending
+
+    notices = tuple(replace(notice, message=with_flags(notice.message)) for notice in spending.notices)
+    stream = io.StringIO() if arguments.output else sys.stdout
+    text = render_spending(replace(spending, notices=notices), verdict, stream)
+    return text.encode(stream.encoding or "utf-8", "replace")

@@ -1,0 +1,97 @@
+"""`spend`, as the command, the action and the Python function share it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from typing import cast, get_args
+
+from msgspec import Struct
+
+from runcost_action.agents.registry import home_folders
+from runcost_action.app.settings import one_of
+from runcost_action.count.budget import Budget, Verdict, judge
+from runcost_action.count.cells import table_in
+from runcost_action.errors import NoUsageError, SettingError
+from runcost_action.files.listing import Source
+from runcost_action.files.scratch import closing_archives
+from runcost_action.load.reading import read_sources
+from runcost_action.load.workers import Progress
+from runcost_action.runs.choosing import Selection
+from runcost_action.spend.expenses import Expenses
+from runcost_action.spend.groups import group
+from runcost_action.spend.logs import log_expenses
+from runcost_action.spend.period import Period, parse_period
+from runcost_action.spend.spending import Grouping, Spending
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    """What to total. With no paths and no repository, it is the agents' folders in the user's home."""
+
+    paths: Sequence[str] = ()
+    repo: str = ""
+    ledger: str = ""
+    token: str = ""
+    period: Period = Period()
+
+
+def summarize_spending(
+    *paths: str | os.PathLike[str],
+    repo: str | None = None,
+    ledger: str | None = None,
+    by: Grouping = "day",
+    since: str | date | None = None,
+    until: str | date | None = None,
+    token: str | None = None,
+) -> Spending:
+    """Total a repository's records, some logs and saved reports, or with neither the agents' logs in your home.
+
+    Without `token`, the forge's token comes from the environment. Raises `RunCostError` when there is no total to give.
+    """
+    grouping = parse_grouping(by)
+    query = Query(
+        paths=[os.fspath(path) for path in paths],
+        repo=repo or "",
+        ledger=ledger or "",
+        token=token or "",
+        period=parse_period(since, until, date.today()),
+    )
+    return group(gather(query, os.environ), grouping)
+
+
+def parse_grouping(text: str) -> Grouping:
+    return cast(Grouping, one_of("by", text, get_args(Grouping)))
+
+
+def gather(
+    query: Query,
+    environ: Mapping[str, str],
+    bytes_read: Progress = lambda done, total: None,
+    pull_requests_read: Callable[[int], None] = lambda count: None,
+) -> Expenses:
+    if query.paths and (query.repo or query.ledger):
+        raise SettingError("`path` cannot be totalled together with a repository's records.", "Give one of the two.")
+    if query.repo or query.ledger:
+        from runcost_action.forge.client import connect
+        from runcost_action.forge.config import repository_config
+        from runcost_action.publish.repository import repository_expenses
+
+        forge = connect(repository_config(environ, query.repo, query.token))
+        expenses = repository_expenses(forge, query.ledger, query.period, pull_requests_read)
+    else:
+        sources = [Source(path) for path in query.paths or _home_folders(environ)]
+        with closing_archives():
+            expenses = log_expenses(read_sources(sources, Selection(every_run=True), bytes_read))
+    return expenses.within(query.period)
+
+
+def verdict_on(budget: Budget, expenses: Expenses, spending: Spending) -> Verdict:
+    if not budget:
+        return Verdict([])
+    return judge(budget, spending, table_in(cell for item in expenses.items for cell in item.cells))
+
+
+def _home_folders(environ: Mapping[str, str]) -> list[str]:
+    home = os.path.expanduser("~")
+    if folders := home_folders(environ, home):
+        return folders
+    raise NoUsageError(f"No agent keeps its logs in {home}.", "Name a folder of logs, or a repository with `repo`.")

@@ -1,0 +1,57 @@
+"""Expenses from logs and saved reports."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.session import Session
+from runcost_action.count.items import itemize
+from runcost_action.load.reading import Reading
+from runcost_action.spend.expenses import Expense, Expenses, expense_of
+from runcost_action.spend.period import Calendar
+
+
+def log_expenses(reading: Reading) -> Expenses:
+    """Logs that name no run, such as those in a home folder, count as one run for each main session."""
+    items, notices = itemize(reading, Calendar().day_at)
+    mains = _main_sessions(item.session for item in items if item.session)
+    # A Patchmill run that was blocked has no pull request of its own, and a later run of its issue may open one.
+    origins = [item.run.origin for item in items if item.run.origin]
+    of_issue = {origin.issue: origin.pull_request for origin in origins if origin.issue and origin.pull_request}
+    expenses = []
+    for item in items:
+        if item.session is None:
+            expenses.append(expense_of(item.run, item.cells, item.period))
+            continue
+        session, origin = item.session, item.run.origin
+        main = mains.get(session.parent or "", session)
+        expense = Expense(
+            cells=item.cells,
+            run=item.run.id or main.id or id(main),
+            day=item.period,
+            agent=session.agent,
+            project=main.project or session.project,
+            session=main.id,
+        )
+        if origin:
+            expense = replace(expense, pull_request=origin.pull_request or of_issue.get(origin.issue or 0))
+        expenses.append(expense)
+    return Expenses(expenses, notices, reading=reading)
+
+
+def _main_sessions(sessions: Iterable[Session]) -> dict[str, Session]:
+    """For each session's id, the session at the top of its family: a subagent's spending is its main session's."""
+    by_id: dict[str, Session] = {}
+    for session in sessions:
+        if session.id and (session.id not in by_id or not session.subagent):  # A subagent may share its parent's id.
+            by_id[session.id] = session
+    mains: dict[str, Session] = {}
+    for session_id in by_id:
+        chain: set[str] = set()
+        top = session_id
+        while top not in mains and top not in chain:
+            chain.add(top)
+            parent = by_id[top].parent
+            top = parent if parent and parent in by_id else top
+        mains.update(dict.fromkeys(chain, mains.get(top) or by_id[top]))
+    return mains

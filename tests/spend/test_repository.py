@@ -1,0 +1,197 @@
+"""A repository's spending through the Python function, the command and the action."""
+
+import csv
+import io
+import json
+
+import pytest
+from markdown_it import MarkdownIt
+
+from runcost_action import RunCostError, summarize, summarize_spending
+from runcost_action.app import cli, spend_action
+from runcost_action.app.result import Result
+from runcost_action.count.saved import dump_report
+from runcost_action.publish.options import Options
+from runcost_action.publish.revision import Revision
+from tests.logs import FIXTURES, codes
+from tests.runner import run_action
+from tests.spend.months import Spent, sums, true_sums
+
+pytestmark = pytest.mark.usefixtures("waits")
+
+HOSTILE = "=1+1 | <img src=x> [a](http://b) @alice closes #1 \x1b[2J[bold]"
+RUNS = [
+    Spent("2026-11-03T10:00", 1, pr=1),
+    Spent("2026-12-04T10:00", 2, pr=1, model="bolt", stage="review", workflow="Review"),
+    Spent("2026-12-05T10:00", 4, pr=2),
+    Spent("2026-12-06T10:00", 8, pr=3),
+    Spent("2027-01-01T10:00", 16, workflow="Triage"),
+]
+
+
+@pytest.fixture
+def use(monkeypatch):
+    def point_at(forge):
+        for name, value in forge.environ().items():
+            monkeypatch.setenv(name, value)
+        return forge.environ()["GITHUB_REPOSITORY"]
+
+    return point_at
+
+
+def fill(forge, tmp_path):
+    """Pull request 1 is merged, 2 is closed and 3 is open. The last run has none, and is only in the ledger."""
+    for title in ("First", "Second", HOSTILE):
+        forge.new_pr("Text", title=title)
+    for number, run in enumerate(RUNS):
+        environ = forge.environ() | {"GITHUB_WORKFLOW": run.workflow}
+        step = run_action(tmp_path, environ, path=run.write(tmp_path / str(number)), pr=run.pr or "", ledger="costs")
+        assert step.warnings == []
+    forge.close_pr(1, merged=True)
+    forge.close_pr(2)
+
+
+def command(capsys, *arguments):
+    status = cli.run(["spend", *map(str, arguments)], Result())
+    return status, *capsys.readouterr()
+
+
+def test_every_grouping_has_the_true_sums(any_forge, use, tmp_path):
+    fill(any_forge, tmp_path)
+    repo = use(any_forge)
+    for by in ("day", "week", "month", "pr", "model", "agent", "stage", "workflow"):
+        assert sums(summarize_spending(repo=repo, ledger="costs", by=by)) == true_sums(RUNS, by)
+        assert sums(summarize_spending(repo=repo, by=by)) == true_sums(RUNS[:-1], by)
+
+    spending = summarize_spending(repo=repo, ledger="costs", by="pr")
+    assert spending.runs == len(RUNS)
+    assert spending.complete
+    assert {each.state: (each.estimated_cost_usd, each.cost_per_pull_request_usd) for each in spending.states} == {
+        "merged": (3, 3),
+        "closed": (4, 4),
+        "open": (8, 8),
+        "none": (16, None),
+    }
+    assert summarize_spending(repo=repo, ledger="costs", since="2026-12", until="2026-12").estimated_cost_usd == 14
+
+
+def test_the_list_is_paged_and_stops_at_since(fake_forge, use, tmp_path):
+    for _ in range(250):
+        fake_forge.new_pr("Old", updated_at="2026-01-01T00:00:00Z")
+    number = fake_forge.new_pr()["number"]
+    run_action(tmp_path, fake_forge.environ(), path=Spent("2026-12-01T10:00", 7).write(tmp_path / "logs"), pr=number)
+    for _ in range(120):
+        fake_forge.new_pr("Newer", updated_at="2999-01-01T00:00:00Z")
+    fake_forge.requests.clear()
+    assert sums(summarize_spending(repo=use(fake_forge), since="2026-12")) == {"2026-12-01": 7}
+    assert len(fake_forge.requests) <= 3
+
+
+def test_format_1_rows_and_bare_blocks_are_undated(fake_github, use):
+    fake_github.new_pr((FIXTURES / "version-1/description.md").read_text(encoding="utf-8"))
+    body = Revision(summarize(FIXTURES / "pi/plain.latest"), Options()).apply("")
+    fake_github.new_pr(body[body.index("<!-- patchmill-run-cost:start") :])
+    spending = summarize_spending(repo=use(fake_github))
+    assert sums(spending) == {None: pytest.approx(1.6173 + 0.3503, abs=1e-4)}
+
+
+def test_unreadable_records_are_named_and_the_rest_is_counted(fake_github, use, tmp_path):
+    fill(fake_github, tmp_path)
+    fake_github.add_files("costs", {"runs/00/torn.json": b'{"version":'})
+    fake_github.new_pr("<!-- patchmill-run-cost:start -->")
+    spending = summarize_spending(repo=use(fake_github), ledger="costs")
+    assert sums(spending) == true_sums(RUNS, "day")
+    assert not spending.complete
+    assert codes(spending) == ["unread-record"] * 2
+    assert "runs/00/torn.json" in spending.notices[0].message
+    assert "pull request 4" in spending.notices[1].message
+
+
+def test_a_mistyped_ledger_is_refused(fake_github, use):
+    with pytest.raises(RunCostError, match="has no ledger named cots"):
+        summarize_spending(repo=use(fake_github), ledger="cots")
+
+
+def test_a_missing_permission_is_named(repo, use, monkeypatch):
+    use(repo)
+    monkeypatch.setenv("GITHUB_TOKEN", repo.gitea.new_token(["read:user"]))
+    with pytest.raises(RunCostError, match="read:repository"):
+        summarize_spending(repo=repo.name)
+
+
+def test_titles_stay_text_in_every_format(fake_github, use, tmp_path, capsys):
+    fill(fake_github, tmp_path)
+    arguments = "--repo", use(fake_github), "--by", "pr", "--format"
+    shown = {kind: command(capsys, *arguments, kind)[1] for kind in ("table", "markdown", "json", "csv", "html")}
+    assert "<img src=x> [a](http://b)" in shown["table"]
+    assert json.loads(shown["json"])["groups"][0]["title"] == HOSTILE
+    assert next(csv.DictReader(io.StringIO(shown["csv"])))["title"].startswith("'=1+1 | <img")
+    rendered = MarkdownIt("js-default", {"html": True}).render(shown["markdown"])
+    assert "<code>=1+1 | &lt;img src=x&gt; [a](http://b) @alice closes #1" in rendered
+    assert "&lt;img src=x&gt;" in shown["html"]
+    assert [kind for kind, text in shown.items() if "\x1b" in text] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--budget", "15"], 0, ""),
+        (["--budget", "14"], 3, "Over budget: total $15.0000 of $14.00"),
+        (["--budget", "lots"], 2, "such as 5"),
+        (["--by", "year"], 2, "--by cannot be 'year'"),
+        (["--since", "01/02/2027"], 2, "--since cannot be"),
+        (["logs"], 2, "PATH cannot be totalled together"),
+    ],
+)
+def test_exit_statuses(fake_github, use, tmp_path, capsys, arguments, status, message):
+    fake_github.new_pr(Revision(summarize(Spent("2026-12-01T10:00", 15).write(tmp_path)), Options()).apply(""))
+    done = command(capsys, "--repo", use(fake_github), *arguments)
+    assert done[0] == status
+    assert message in done[2]
+
+
+def test_output_never_replaces_a_log_or_a_saved_report(tmp_path, capsys):
+    (log,) = RUNS[0].write(tmp_path).rglob("*.jsonl")
+    (saved := tmp_path / "saved.json").write_bytes(dump_report(summarize(log)))
+    assert command(capsys, tmp_path, "-o", log)[0] == 2
+    assert command(capsys, tmp_path, "-o", saved)[0] == 2
+
+
+def test_the_action_gives_the_same_and_holds_a_budget(fake_github, tmp_path):
+    fill(fake_github, tmp_path)
+    inputs = {"ledger": "costs", "by": "Month", "since": "2026-12", "budget": "$20", "html": "true"}
+    step = run_action(tmp_path, fake_github.environ(), spend_action, **inputs)
+    assert step.exit_status == 0
+    assert step.status == "totalled"
+    assert (step.outputs["cost-usd"], step.outputs["runs"], step.outputs["over-budget"]) == ("30.0", "4", "true")
+    assert sums(json.dumps(step.saved)) == {"2026-12": 14, "2027-01": 16}
+    assert "**$30.00** · 4 runs" in step.summary
+    assert "**Over budget:**" in step.summary
+    assert step.outputs["html-file"].endswith(".html")
+    assert run_action(tmp_path, fake_github.environ(), spend_action, fail_on="budget", **inputs).exit_status == 3
+
+
+@pytest.mark.parametrize("inputs", [{"by": "project"}, {"by": "session"}, {"since": "soon"}, {"token": "wrong"}])
+def test_trouble_in_the_action_is_one_warning(fake_github, tmp_path, inputs):
+    step = run_action(tmp_path, fake_github.environ(), spend_action, **inputs)
+    assert step.exit_status == 0
+    assert step.status == "failed"
+    assert len(step.warnings) == 1
+    assert run_action(tmp_path, fake_github.environ(), spend_action, fail_on="error", **inputs).exit_status
+
+
+def test_the_action_shows_no_project(tmp_path):
+    step = run_action(tmp_path, {}, spend_action, path=FIXTURES / "agents", html="true")
+    with open(step.outputs["html-file"], encoding="utf-8") as page:
+        assert "/home/" not in page.read() + step.summary + json.dumps(step.saved)
+
+
+def test_the_action_under_act(act, repo, tmp_path):
+    fill(repo, tmp_path)
+    steps = [
+        {"uses": "patchmill/run-cost/spend@v1", "id": "spend", "with": {"ledger": "costs", "by": "pr"}},
+        {"run": "echo spent ${{ steps.spend.outputs.cost-usd }} in ${{ steps.spend.outputs.runs }} runs"},
+    ]
+    done = act.run(steps, repo.environ())
+    assert done.returncode == 0, done.stdout
+    assert "spent 31.0 in 5 runs" in done.stdout
