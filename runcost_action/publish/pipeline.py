@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.api import count
+from runcost_action.count.saved import runs_of
 from runcost_action.errors import DamagedLogError, InputError, RunCostError
 from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
@@ -158,7 +159,7 @@ class _Pipeline:
         """The report, which is saved again, with where it ran and what its runs are called."""
         runs = tuple(
             replace(run, title=self._options.title or run.title, origin=self._target.origin(run.origin, reference))
-            for run in report.runs
+            for run in runs_of(report)
         )
         report = replace(report, runs=runs, origin=self._target.origin(report.origin, reference))
         self._save_again(report, reading, "origin")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from runcost_action.count.budget import Verdict
-from runcost_action.count.sums import as_run
+from runcost_action.count.saved import runs_of
 from runcost_action.errors import DescriptionError
 from runcost_action.publish.description import history_first, read_region, splice
 from runcost_action.publish.options import Options, verdict_on
@@ -38,7 +38,7 @@ class Revision:
         self._report = report
         self._options = options
         self._pull_request = pull_request
-        self._runs = [*from_ledger, *(report.runs or [as_run(report)])]
+        self._runs = [*from_ledger, *runs_of(report)]
         self._seen = RunList()
         self.table: RunTable | None = None  # Once a description has been read.
 

@@ -11,6 +11,7 @@ from runcost_action.publish import unrecorded
 from runcost_action.publish.records import block_mark, record_comment
 from runcost_action.publish.run_list import NOT_COUNTED, DamagedRow, RunList
 from runcost_action.render import figures, markdown
+from runcost_action.render.block import PATCHMILLS_AGENT
 from runcost_action.render.markers import HISTORY
 from runcost_action.render.rows import cells
 from runcost_action.report import Run, Totals
@@ -42,7 +43,9 @@ class RunTable(NamedTuple):
     @property
     def is_shown(self) -> bool:
         """The block says all there is to say about a pull request's only run."""
-        return self.run_count > 1 or bool(self.damaged)
+        # Patchmill's own block is expected beside its run, so a doubt about it waits for the second run.
+        has_doubt = any(run.agents != (PATCHMILLS_AGENT,) for run in self.doubtful)
+        return self.run_count > 1 or has_doubt or bool(self.damaged)
 
 
 def counted(listed: RunList) -> RunTable:
@@ -101,8 +104,10 @@ def _notes(table: RunTable) -> list[str]:
     notes = []
     if table.total.list_price:
         notes.append("Costs marked ~ include list-price estimates.")
-    if any(not share.own.complete for share in table.shares):
+    if any(not share.own.complete and share.is_settled for share in table.shares):
         notes.append("A run marked ≥ or — may have spent more than its logs show.")
+    if any(not share.is_settled for share in table.shares):
+        notes.append("Some runs may share spending. The larger figure is counted, and marked ≥.")
     if table.doubtful:
         notes.append(_DOUBTFUL_NOTE)
     if table.damaged:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from runcost_action.count.sums import add_tables, add_up, as_run, model_row, stage_row, table_of, totals_of, with_totals
 from runcost_action.render import figures, markdown
+from runcost_action.render.block import PATCHMILLS_AGENT
 from runcost_action.report import USD, Cost, Origin, Run, RunHashes, Totals
 from runcost_action.stages import KNOWN_STAGES, stage_label
 
@@ -60,7 +61,7 @@ def block_run(block: str) -> Run | None:
     return replace(
         run,
         title=BLOCK_OF_AN_ISSUE if rows[0][0] == "Phase" else BLOCK_OF_ONE_RUN,
-        agents=tuple(map(markdown.plain, re.split(", | and ", named[1]))) if named else ("Pi",),
+        agents=tuple(map(markdown.plain, re.split(", | and ", named[1]))) if named else (PATCHMILLS_AGENT,),
     )
 
 
@@ -79,9 +80,11 @@ def is_shown_by(block: Run, runs: Sequence[Run]) -> bool:
     alike = _of_its_agents(block, runs)
     if any(same_tokens(block, run) for run in runs) or (alike and same_tokens(block, add_up(alike))):
         return True
+    if not alike or not _fits_in(block, alike):
+        return False
     # Patchmill writes a block for its own run. It leaves out compactions, so it can be smaller than our count.
-    patchmills = [run for run in alike if run.id and run.agents == ("Pi",)]
-    return bool(patchmills) and _fits_in(block, patchmills)
+    is_patchmills = any(run.id and run.agents == (PATCHMILLS_AGENT,) for run in alike)
+    return is_patchmills or not _exact_figures([block]).isdisjoint(_exact_figures(alike))
 
 
 def may_be_part_of(block: Run, runs: Sequence[Run]) -> bool:
@@ -135,6 +138,16 @@ def _of_its_agents(block: Run, runs: Sequence[Run]) -> list[Run]:
 def _fits_in(block: Run, runs: Sequence[Run]) -> bool:
     """Whether the runs have at least the block's tokens, for each of its stages and models."""
     return _tokens_by_row([block]) <= _tokens_by_row(runs)
+
+
+def _exact_figures(runs: Sequence[Run]) -> set[tuple[int | None, int | None]]:
+    """Pairs of prompt and output tokens, which two unrelated runs are most unlikely to share."""
+    rows = [row for run in runs for stage in run.stages for row in stage.models]
+    pairs = [(totals.prompt_tokens, totals.output_tokens) for totals in (*runs, *rows)]
+    for span in (span for run in runs for span in run.spans):
+        pairs += [(cell.prompt_tokens, cell.output_tokens) for cell in span.cells]
+        pairs += [span.carried] if span.carried else []
+    return {pair for pair in pairs if all(pair)}
 
 
 def _tokens_by_row(runs: Sequence[Run]) -> Counter[tuple[str, ...]]:

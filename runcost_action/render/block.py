@@ -7,6 +7,8 @@ from runcost_action.render.rows import Detail, Row, headings, table_rows
 from runcost_action.render.verdict import budget_lines
 from runcost_action.report import Report, Table
 
+PATCHMILLS_AGENT = "Pi"
+
 _MOST_LINES = 20
 _ENDINGS: dict[str | None, str] = {
     "failed": "**The run failed.**",
@@ -79,7 +81,7 @@ def notice_paragraphs(report: Report) -> list[str]:
 
 def _is_patchmills(report: Report) -> bool:
     """Patchmill runs Pi, and its own saved figures name no agent."""
-    return set(report.agents) <= {"Pi"}
+    return set(report.agents) <= {PATCHMILLS_AGENT}
 
 
 def _line(row: Row) -> str:

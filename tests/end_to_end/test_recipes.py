@@ -23,8 +23,9 @@ def copying(source, target):
 
 
 def claude_action(sample, branch=""):
-    outputs = f'echo "execution_file=$RUNNER_TEMP/claude-execution-output.json"; echo branch_name={branch}'
-    return f'{copying(AGENTS / sample, "$RUNNER_TEMP")}; {{ {outputs}; }} >> "$GITHUB_OUTPUT"'
+    (log,) = (AGENTS / sample).iterdir()
+    outputs = shlex.join(["printf", "%s\\n", f"execution_file={log}", f"branch_name={branch}"])
+    return f'{outputs} >> "$GITHUB_OUTPUT"'
 
 
 def shows_the_sum(body, runs, *logs):
@@ -57,7 +58,7 @@ def run(repo, act, tmp_path):
 
 
 def test_claude_code_on_an_issue_and_then_on_comments(repo, run):
-    samples = ["claude-action", "claude-action-background", "claude-action-max-turns"]
+    samples = ["claude-action", "claude-stream-subagent", "claude-action-max-turns"]
     issue = repo.new_issue() | {"body": "@claude greet the user"}
     branch = f"claude/issue-{issue['number']}-20270102"
     log = run(CLAUDE, "issues", {"action": "opened", "issue": issue}, claude_action(samples[0], branch))

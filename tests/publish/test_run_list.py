@@ -255,7 +255,6 @@ class TestEditsToTheDescription:
 
 
 class TestABlockWithNoRecord:
-    PLAN, LATER = (summarize(SEQUENCES / "claude-growing-folder" / name) for name in ("plan", "later"))
     BY_PHASE = (
         f"{BLOCK.start}\n\n## Patchmill run cost\n\n| Phase | Model | Prompt tokens | Output tokens | Cost |\n"
         "| - | - | -: | -: | -: |\n| Implementation | other | {0} | 3,419 | {1} |\n"
@@ -278,21 +277,35 @@ class TestABlockWithNoRecord:
 
     def test_is_no_new_run_when_patchmill_rewrites_it(self):
         body = splice(publish("", PI, CLAUDE), BLOCK, read_region(PATCHMILLS_BODY, BLOCK))
-        assert headline(publish(body, CLAUDE)) == "$0.2521 over 2 runs"
+        assert headline(publish(body, CLAUDE)) == "$0.2522 over 2 runs"
 
     def test_is_patchmills_run_although_it_leaves_out_a_compaction(self):
         report = summarize(SEQUENCES / "patchmill-finish-only/first")
-        assert headline(publish(PATCHMILLS_BODY, report, CLAUDE)) == "$0.2621 over 2 runs"
+        assert headline(publish(PATCHMILLS_BODY, report, CLAUDE)) == "$0.2622 over 2 runs"
+
+    @pytest.mark.parametrize(
+        ("earlier", "later"),
+        [
+            ("claude-growing-folder/plan", "claude-growing-folder/later"),
+            ("claude-resumed-json/plan", "claude-resumed-json/build"),
+        ],
+    )
+    def test_gives_way_to_a_run_that_holds_its_very_figures(self, earlier, later):
+        report = summarize(SEQUENCES / later)
+        body = publish(block_alone(summarize(SEQUENCES / earlier)), report)
+        assert visible(body) == visible(block_alone(report))
+        assert (usd(body), total(body).complete) == (report.estimated_cost_usd, True)
 
     @pytest.mark.parametrize("between", [(), (PI,)])
     def test_is_never_added_to_a_run_that_may_hold_it(self, between):
-        later = named(self.LATER, started_at=PI.runs[0].started_at)
-        body = publish(block_alone(self.PLAN), *between, later, PI)
-        assert headline(body) == "≥ $0.3583 over 2 runs"
-        assert "| Not counted: Earlier run |" in body
-        assert headline(publish(body, self.PLAN)) == "$0.3583 over 3 runs"
+        plan, build = (summarize(SEQUENCES / "codex-resumed-exec" / name) for name in ("plan", "build"))
+        body = publish(block_alone(plan), *between, build)
+        assert "| Not counted: Earlier run | — | Codex | 28,093 |" in body
+        assert total(body).prompt_tokens == 47_615 + sum(report.prompt_tokens for report in between)
+        assert not total(body).tokens_complete
+        assert total(publish(body, plan)).tokens_complete
 
-    @pytest.mark.parametrize(("prompt", "shown"), [("106,834", "$0.2521"), ("999,999", "≥ $0.2521")])
+    @pytest.mark.parametrize(("prompt", "shown"), [("106,834", "$0.2522"), ("999,999", "≥ $0.2522")])
     def test_that_sums_an_issue_is_not_added_to_the_issues_runs(self, prompt, shown):
         assert headline(publish(self.BY_PHASE.format(prompt, "$0.1830"), PI, CLAUDE)) == f"{shown} over 2 runs"
 
@@ -316,7 +329,7 @@ class TestStoredFormats:
         assert body.startswith(f"Adds a greeting.\n\nCloses #7\n\n{HISTORY.start}")
         assert body.endswith(BLOCK.end)
         assert "| [run-1790970000000](https://forge.example/demo/demo/actions/runs/3) | — | — | 1,000 |" in body
-        assert headline(publish(body, CLAUDE)) == "≥ ~$1.6864 over 6 runs"
+        assert headline(publish(body, CLAUDE)) == "≥ ~$1.6865 over 6 runs"
 
     @pytest.mark.parametrize(
         ("old", "new"),
@@ -361,7 +374,7 @@ class TestLongLists:
         reports = [run(number) for number in range(1, 14)]
         roomy = publish("", *reports)
         for limit in (len(roomy) - 1, 2000):
-            body = publish(roomy, reports[0], limit=limit)
+            body = publish(roomy, reports[-1], limit=limit)
             assert len(body) <= limit
             assert headline(body) == "$13.0000 over 13 runs"
             assert " earlier runs |" in body
