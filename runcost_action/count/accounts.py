@@ -5,7 +5,7 @@ In order: count each response once, price and sum each session, group the sessio
 
 import logging
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from runcost_action.count import notices
 from runcost_action.count.dedupe import count_once
 from runcost_action.count.drivers import Miss, cache_misses, drivers_of
 from runcost_action.count.logged_runs import group_by_run, logged_runs, stage_order
+from runcost_action.count.prices import PriceList
 from runcost_action.count.responses import ResponseCosts
 from runcost_action.count.steps import steps_of
 from runcost_action.count.sums import add_tables, as_report
@@ -24,13 +25,10 @@ from runcost_action.load.refusals import damage_error, no_usage_error
 from runcost_action.report import Report, Run
 from runcost_action.urls import named_pull_request
 
-if TYPE_CHECKING:
-    from runcost_action.count.prices import PriceList
-
 logger = logging.getLogger(__name__)
 
-# A run of more sessions gets a single span. One for each of 33,000 sessions took a fifth of the report's time.
-_MOST_SPANS = 5000
+# A run of more sessions gets a single span. A span each made counting 4,700 small ones take 1.6 times as long.
+_MOST_SPANS = 2000
 
 
 class Counted(NamedTuple):
@@ -95,12 +93,15 @@ def count_logs(
 
     why_no_cost = notices.NO_PRICE if estimate_missing_cost else notices.NO_COST
     try:
-        prices = _price_list(sessions) if estimate_missing_cost else None
+        prices = PriceList() if estimate_missing_cost else None
         tallies = [tally(session, prices) for session in sessions]
     except ImportError as error:
         logger.info("%s", error)
         prices, why_no_cost = None, notices.NO_PRICE_LIST
         tallies = [tally(session, None) for session in sessions]
+
+    if prices and not prices.is_loaded:  # Recorded costs must not load it just to explain themselves.
+        prices = None
 
     groups = group_by_run(reading, tallies)
     has_saved_totals = any(choice.run.saved_report for choice in reading.choices)
@@ -114,15 +115,6 @@ def count_logs(
         earlier = _earlier_ids(reading)
         runs += stand_ins(reading, sessions, [run for run in runs if run.id not in earlier], caveats)
     return Counted(groups, runs, caveats, ResponseCosts(tallies, prices), why_no_cost)
-
-
-def _price_list(sessions: list[Session]) -> "PriceList | None":
-    """Only usage that could get a list price loads the library."""
-    if not any(usage.cost is None and usage.pricing and usage.model for s in sessions for usage in s.usage):
-        return None
-    from runcost_action.count.prices import PriceList
-
-    return PriceList()
 
 
 def _report_of_logs(reading: Reading, counted: Counted, tallies: list[Tally]) -> tuple[Report, list[Tally]]:

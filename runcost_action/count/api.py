@@ -8,8 +8,7 @@ from runcost_action.count.accounts import Accounts, account
 from runcost_action.errors import SettingError
 from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
-from runcost_action.load.reading import Reading
-from runcost_action.load.reading import read_sources as read_sources
+from runcost_action.load.reading import Reading, read_sources
 from runcost_action.report import Report
 from runcost_action.runs.choosing import Selection
 

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from math import fsum
 
 from msgspec.structs import replace
 
-from runcost_action.count.sums import UNKNOWN_MODEL, add_up, model_row, stage_row, sum_known, table_of, totals_of
+from runcost_action.count.sums import UNKNOWN_MODEL, model_row, stage_row, table_of, totals_of
 from runcost_action.report import Cell, Cost, Table, Totals
 from runcost_action.stages import in_order, lexical
 
@@ -33,19 +34,30 @@ def is_spending(cell: Cell) -> bool:
     return bool(cell.prompt_tokens or cell.output_tokens) or (cell.cost or 0) > _NEGLIGIBLE_COST
 
 
-def totals_in(cells: Sequence[Cell]) -> Totals:
+def totals_in(cells: Iterable[Cell]) -> Totals:
+    prompt = output = None
+    complete = tokens_complete = True
+    list_price = unpriced = False
     amounts = defaultdict(list)
     for cell in cells:
+        if cell.prompt_tokens is not None:
+            prompt = (prompt or 0) + cell.prompt_tokens
+        if cell.output_tokens is not None:
+            output = (output or 0) + cell.output_tokens
         if cell.cost is not None:
             amounts[cell.currency].append(cell.cost)
+        complete = complete and cell.complete
+        tokens_complete = tokens_complete and cell.tokens_complete
+        list_price = list_price or cell.list_price
+        unpriced = unpriced or cell.unpriced
     return totals_of(
-        prompt_tokens=sum_known([cell.prompt_tokens for cell in cells]),
-        output_tokens=sum_known([cell.output_tokens for cell in cells]),
+        prompt_tokens=prompt,
+        output_tokens=output,
         costs=[Cost(fsum(costs), currency) for currency, costs in amounts.items()],
-        complete=all(cell.complete for cell in cells),
-        tokens_complete=all(cell.tokens_complete for cell in cells),
-        list_price=any(cell.list_price for cell in cells),
-        unpriced=any(cell.unpriced for cell in cells),
+        complete=complete,
+        tokens_complete=tokens_complete,
+        list_price=list_price,
+        unpriced=unpriced,
     )
 
 
@@ -54,19 +66,18 @@ def table_in(cells: Iterable[Cell], stage_order: Sequence[str] = ()) -> Table:
     by_stage: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
         by_stage[cell.stage].append(cell)
-    outside = totals_in(by_stage.pop(NO_STAGE, []))
+    total = totals_in(chain.from_iterable(by_stage.values()))
+    by_stage.pop(NO_STAGE, None)
     stages = []
     for stage in in_order(set(by_stage), list(stage_order)):
-        by_model, marks = defaultdict(list), []
+        by_model = defaultdict(list)
         for cell in by_stage[stage]:
-            if cell.prompt_tokens is None and cell.cost is None and cell.model == UNKNOWN_MODEL:
-                marks.append(cell)
-            else:
+            if cell.prompt_tokens is not None or cell.cost is not None or cell.model != UNKNOWN_MODEL:
                 by_model[cell.model].append(cell)
+        of_stage = totals_in(by_stage[stage])
         rows = [model_row(model, totals_in(by_model[model])) for model in sorted(by_model, key=lexical)]
-        marked = totals_in(marks)
-        stages.append(stage_row(stage, rows or [model_row(UNKNOWN_MODEL, marked)], add_up([*rows, marked])))
-    return table_of(stages, add_up([*stages, outside]))
+        stages.append(stage_row(stage, rows or [model_row(UNKNOWN_MODEL, of_stage)], of_stage))
+    return table_of(stages, total)
 
 
 def cells_of(table: Table) -> list[Cell]:

@@ -8,7 +8,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.util import find_spec
 
 import msgspec
 
@@ -28,12 +27,16 @@ class _Cache(msgspec.Struct):
 
 
 class PriceList:
-    """Raises ImportError, now or at a lookup, if genai-prices is missing."""
+    """Loads nothing until a price is looked up. That raises ImportError if genai-prices is missing."""
 
     def __init__(self) -> None:
-        self._cache = _read_cache()
+        self._cache: _Cache | None = None
         self._now = int(time.time() * 1000)
         self._quotes: dict[tuple[str | None, str | None], Quote] = {}
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._cache is not None
 
     def by_rates(self, usages: list[Usage]) -> Iterator[tuple[Rates | None, list[Usage]]]:
         """Cuts one model's usage into stretches that share their rates, so that each can be priced as a sum.
@@ -73,6 +76,7 @@ class PriceList:
         return last
 
     def _schedule(self, model: str, tier: str) -> Schedule:
+        self._cache = self._cache or _read_cache()
         key, schedules = f"{tier} {model}", self._cache.schedules
         if key not in schedules:
             from runcost_action.count.price_library import schedule_of
@@ -84,6 +88,8 @@ class PriceList:
 
 
 def _read_cache() -> _Cache:
+    from importlib.util import find_spec
+
     library = find_spec("genai_prices")
     if library is None or library.origin is None:
         raise ImportError("genai-prices is not installed.")

@@ -2,18 +2,15 @@
 
 from collections import defaultdict
 from math import fsum
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.count.prices import PriceList
 from runcost_action.count.rates import USUAL_PROPORTIONS, ByTokens, Rates, rates_behind
 from runcost_action.count.tally import Sum, Tally
 from runcost_action.report import USD
-
-if TYPE_CHECKING:
-    from runcost_action.count.prices import PriceList
 
 # A model whose first few costs fit no list prices has prices of another shape, so trying more is wasted.
 _MOST_TRIES = 20
@@ -22,7 +19,7 @@ _MOST_TRIES = 20
 class ResponseCosts:
     """Knows each model's rates, from the price list if estimates needed it, and from the recorded costs."""
 
-    def __init__(self, tallies: list[Tally], prices: "PriceList | None") -> None:
+    def __init__(self, tallies: list[Tally], prices: PriceList | None) -> None:
         self.prices = prices
         self._recorded_rates: dict[str | None, Rates] = {}
         self._own_read_rates: dict[str | None, float] = {}

@@ -9,7 +9,6 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from runcost_action.count.cells import cells_of, merged, split, table_in
-from runcost_action.count.overlap import settle, total_of
 from runcost_action.count.sums import UNKNOWN_MODEL, add_up, as_run, model_row, stage_row
 from runcost_action.errors import InputError
 from runcost_action.files.lines import JSON_FAULTS
@@ -34,6 +33,8 @@ def load_report(name: str, text: bytes) -> Report:
         report = _checked_table(msgspec.json.decode(text, type=Report))
         runs = tuple(map(_checked_run, report.runs))
         if runs and not _agree(report, add_up(runs)):
+            from runcost_action.count.overlap import settle, total_of
+
             _check_sum(report, [total_of(settle(runs))])
         latest = report.latest and _checked_table(report.latest)
     except (*JSON_FAULTS, ValueError, OverflowError) as error:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from math import fsum, isclose
-from typing import TYPE_CHECKING
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from runcost_action.agents.shared.session import Session, Usage
 from runcost_action.count.cells import merged
 from runcost_action.count.models import published_name
+from runcost_action.count.prices import PriceList
 from runcost_action.count.rates import ByTokens, Rates
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import USD, Cell
 
-if TYPE_CHECKING:
-    from runcost_action.count.prices import PriceList
+_SPLIT = attrgetter("cost_by_tokens")
 
 
 class Sum(Struct, gc=False):
@@ -45,7 +45,7 @@ class Tally(Struct, gc=False):
     cells: tuple[Cell, ...]  # The same figures by model, marked where a caveat of the session makes them lower bounds.
 
 
-def tally(session: Session, prices: "PriceList | None") -> Tally:
+def tally(session: Session, prices: PriceList | None) -> Tally:
     alike = defaultdict(list)
     for usage in session.usage:
         kind = usage.model, usage.currency, usage.has_tokens, usage.cost is None, usage.cost_by_tokens is None
@@ -113,13 +113,7 @@ def _sum(usages: list[Usage], rates: Rates | None) -> Sum:
 
 def _own_split(usages: list[Usage], cost: float) -> ByTokens | None:
     """The agent's split of the cost by kind of token, if it adds up."""
-    fresh = cache_read = cache_write = output = 0.0
-    for usage in usages:
-        if split := usage.cost_by_tokens:
-            fresh += split[0]
-            cache_read += split[1]
-            cache_write += split[2]
-            output += split[3]
+    fresh, cache_read, cache_write, output = map(sum, zip(*map(_SPLIT, usages), strict=True))
     adds_up = isclose(fresh + cache_read + cache_write + output, cost, rel_tol=1e-6)
     return (fresh, cache_read, cache_write, output) if adds_up else None
 

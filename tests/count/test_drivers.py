@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 from runcost_action import summarize
 from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
 from runcost_action.count.api import count
+from runcost_action.count.prices import PriceList
 from runcost_action.count.rates import rates_behind
 from runcost_action.errors import InputError
 from runcost_action.files.listing import Source
@@ -61,8 +62,6 @@ def test_rates_are_found_only_if_they_give_the_recorded_cost():
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="genai-prices needs Python 3.11")
 @pytest.mark.parametrize("sample", ["claude-action", "claude-json-resume-fork", "claude-transcript-subagent"])
 def test_a_recorded_total_is_split_as_list_prices_would_without_loading_them(sample):
-    from runcost_action.count.prices import PriceList
-
     path = FIXTURES / "agents" / sample
     accounts = count(read_sources([Source(str(path))], Selection()), allow_partial=False, estimate_missing_cost=True)
     usages = [usage for session in accounts.sessions for usage in session.usage]
@@ -76,7 +75,15 @@ def test_a_recorded_total_is_split_as_list_prices_would_without_loading_them(sam
 
     code = "import sys, runcost_action; runcost_action.summarize(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True).stdout
-    assert "prices" not in modules
+    assert "genai_prices" not in modules
+
+
+def test_recorded_costs_give_the_same_report_without_the_price_library(monkeypatch):
+    sample = FIXTURES / "agents/claude-transcript-subagent"
+    report = summarize(sample)
+    monkeypatch.setitem(sys.modules, "genai_prices", None)
+    assert summarize(sample) == report
+    assert report.drivers.cache_misses is not None
 
 
 def test_responses_add_up_to_their_step_and_kinds_of_token_to_the_run():
