@@ -12,6 +12,7 @@ from runcost_action.files.records import Records
 
 EXEC_TOOLS = ("command_execution", "collab_tool_call", "file_change", "mcp_tool_call", "web_search")
 _ROLLOUT_TOOLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "web_search_call"))
+_COMMON_EVENTS = frozenset(("agent_message", "agent_reasoning", "exec_command_end", "patch_apply_end", "token_count"))
 _ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[^/]*\Z)")
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _TOO_MANY_CACHED = "more tokens are cached than were input"
@@ -111,7 +112,7 @@ def scan_rollout(records: Records[RolloutLine]) -> list[Trace]:
             elif payload.thread_settings:
                 thread.pricing = Pricing(service_tier=payload.thread_settings.service_tier or None)
                 continue  # A resume writes this before its turn starts, so its time is not the last turn's.
-            else:
+            elif payload.type not in _COMMON_EVENTS:
                 thread.add_event(payload, line.timestamp)
         elif kind == "token_usage_record":
             thread.add_usage_record(payload, line.timestamp)
@@ -216,7 +217,7 @@ class _Thread:
         if self._has_usage_records or not (last.input_tokens or last.output_tokens):
             self._total = total
             return
-        key = f"{self._root} {self._turn_id} {total.input_tokens}/{total.cached_input_tokens}/{total.output_tokens}"
+        key = f"{self._root} {self._turn_id} {total.input_tokens}/{total.output_tokens}"
         if highest and total.input_tokens - last.input_tokens > highest.input_tokens:
             # The total grew by more than this response, so some responses before it have no line of their own.
             skipped = total.counts() - last.counts() - highest.counts()
@@ -231,19 +232,9 @@ class _Thread:
         if fresh < 0:
             self._records.damaged(_TOO_MANY_CACHED)
             return
-        usage = Usage(
-            key,
-            model or self.model,
-            fresh,
-            read,
-            written,
-            spent.output_tokens,
-            cost=None,
-            offset=self._records.offset,
-            at=epoch_ms(timestamp),
-            reasoning=spent.reasoning_output_tokens,
-            pricing=self.pricing,
-        )
+        output, reasoning = spent.output_tokens, spent.reasoning_output_tokens
+        offset, at = self._records.offset, epoch_ms(timestamp)
+        usage = Usage(key, model or self.model, fresh, read, written, output, None, offset, at, None, reasoning, self.pricing)
         self.turn.usage.append(usage)
         self._total = total
         if not self._marks_turns:  # Then any response may be the last of a process.
