@@ -5,11 +5,9 @@ import shutil
 import pytest
 
 from runcost_action import summarize
-from runcost_action.agents.shared.transcript import Message
-from runcost_action.count.api import count, read_sources
 from runcost_action.files.listing import Source
 from runcost_action.load import scan
-from runcost_action.page.narration import Narration
+from runcost_action.load.reading import read_sources
 from runcost_action.runs.choosing import Selection
 from tests.logs import FIXTURES, expected
 
@@ -75,16 +73,6 @@ def by_model(report):
 def usage_of(path):
     reading = read_sources([Source(str(path))], Selection())
     return [usage for sessions in reading.sessions for session in sessions for usage in session.usage]
-
-
-def told(path):
-    """For each step, what its transcripts say: a message's kind and text, or a tool call's label and state."""
-    reading = read_sources([Source(str(path))], Selection())
-    sessions = count(reading, allow_partial=False, estimate_missing_cost=False).sessions
-    return [
-        [(e.kind, e.text) if isinstance(e, Message) else (e.label, e.state) for part in parts for e in part.entries]
-        for parts in Narration().tell(sessions, reading)
-    ]
 
 
 def summarize_in_pieces(path, piece_bytes):

@@ -5,7 +5,7 @@ import pytest
 from runcost_action import summarize
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.report import Context, Tokens
-from tests.agents.samples import SAMPLES, by_stage, copy, recorded, tokens, told, usage_of
+from tests.agents.samples import SAMPLES, by_stage, copy, recorded, tokens, usage_of
 from tests.logs import at, codes, write_log
 
 PLAN, BUILD, REVIEW = (28093, 1405), (19522, 626), (33631, 821)
@@ -288,25 +288,6 @@ def test_a_log_that_cannot_be_read_is_named(tmp_path, name, content):
 def test_runs_with_equal_figures_have_different_identities(tmp_path):
     first, second = (report_of(tmp_path, *run(thread, 100)).runs[0].fingerprint for thread in ("t1", "t2"))
     assert first != second
-
-
-def test_a_rollout_tells_each_thing_once():
-    (entries,) = told(SAMPLES / "codex-both")
-    assert entries.count(("prompt", "Fix the tests [[main]]")) == 1
-    assert entries.count(("exec_command ls", "complete")) == 4
-    assert [text for kind, text in entries if kind == "text"] == ["Checking the repository."] * 3 + ["Done."]
-
-
-def test_a_subagents_transcript_leaves_out_its_parents():
-    parent, child, _ = told(SAMPLES / "codex-rollout-subagents")
-    prompt = ("prompt", "Review the change with two subagents [[main]]")
-    assert (parent.count(prompt), child.count(prompt), child[-1]) == (1, 0, ("text", "Done."))
-
-
-def test_exec_output_tells_each_thing_once():
-    (entries,) = told(SAMPLES / "codex-exec")
-    assert entries[:2] == [("text", "Checking the repository."), ("/bin/bash -lc ls", "complete")]
-    assert len(entries) == 8
 
 
 @pytest.mark.parametrize(

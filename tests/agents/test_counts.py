@@ -1,9 +1,4 @@
-from hypothesis import given
-from hypothesis import strategies as st
-
-from runcost_action.agents.shared.counts import Counts, increments
-
-counts = st.builds(Counts, *[st.integers(0, 10**9)] * 4)
+from runcost_action.agents.shared.counts import Counts
 
 
 def test_an_unrecorded_cost_stays_unrecorded_and_a_zero_stays_zero():
@@ -25,16 +20,3 @@ def test_a_larger_sum_does_not_cover_one_with_more_of_any_kind():
 def test_counts_survive_the_trip_through_usage():
     spent = Counts(1, 2, 3, 4, 0.5, 2)
     assert Counts.of(spent.usage("key", "model")) == spent
-
-
-@given(st.lists(counts.filter(bool), min_size=1, max_size=6), st.randoms())
-def test_running_totals_in_any_order_give_back_their_increments(steps, random):
-    totals = [sum(steps[: index + 1], Counts()) for index in range(len(steps))]
-    random.shuffle(totals)
-    assert [added for _, added in increments(totals, lambda total: total)] == steps
-
-
-def test_the_first_of_equal_totals_gets_the_increment():
-    holders = [("first", Counts(10)), ("copy", Counts(10))]
-    found = increments(holders, lambda holder: holder[1], Counts(4))
-    assert [(holder[0], added.input) for holder, added in found] == [("first", 6), ("copy", 0)]

@@ -4,7 +4,7 @@ import pytest
 
 from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.report import Context, Tokens
-from tests.agents.samples import SAMPLES, by_stage, copy, recorded, tokens, told
+from tests.agents.samples import SAMPLES, by_stage, copy, recorded, tokens
 from tests.logs import at, codes, write_log
 
 MODEL = "gemini-2.5-pro"
@@ -60,7 +60,6 @@ def test_a_chat_in_one_document_is_read(tmp_path):
     document = chat()[0] | {"messages": [ask(1) | {"content": "Go on"}, reply(2, 100), reply(3, 200)]}
     write_log(tmp_path / "chats/session.json", json.dumps(document, indent=2).encode())
     assert recorded(tmp_path).prompt_tokens == 300
-    assert told(tmp_path) == [[("prompt", "Go on")]]
 
 
 @pytest.mark.parametrize("holders", [["."], ["plan"], ["plan", "build"]])
@@ -181,23 +180,6 @@ def test_steps_have_what_the_logs_show():
     main, subagent = recorded(SAMPLES / "gemini-both").steps
     assert (main.model, main.outcome, main.tool_calls, main.duration_ms) == ("gemini-3.8-flash", "completed", 3, 331)
     assert (main.context, subagent.name, subagent.tool_calls) == (Context(14520), "Subagent", 2)
-
-
-@pytest.mark.parametrize("case", ["gemini-stream", "gemini-both"])
-def test_a_transcript_tells_each_thing_once(case):
-    assert told(SAMPLES / case)[0] == [
-        ("prompt", "Review the change [[main]]"),
-        ("text", "Checking the repository."),
-        ("list_directory", "complete"),
-        ("read_file README.md", "complete"),
-        ("text", "Checking the repository."),
-        ("invoke_agent", "complete"),
-        ("text", "Done."),
-    ]
-
-
-def test_json_output_tells_its_answer():
-    assert told(SAMPLES / "gemini-json") == [[("text", "Done.")]]
 
 
 def test_statistics_alone_are_recognised(tmp_path):

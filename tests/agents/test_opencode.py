@@ -13,7 +13,6 @@ from tests.agents.samples import (
     by_stage,
     figures,
     recorded,
-    told,
     true_figures,
     true_stages,
     upload,
@@ -165,7 +164,7 @@ def test_the_database_is_named_and_never_opened(tmp_path, monkeypatch, name):
         recorded(tmp_path)
 
 
-# Steps and transcripts.
+# Steps.
 
 
 def test_steps_of_a_session_with_a_subagent():
@@ -187,19 +186,7 @@ def test_a_killed_run_is_a_lower_bound():
 def test_an_error_event_fails_the_step(tmp_path):
     error = {"type": "error", "sessionID": "ses_a", "error": {"name": "APIError", "data": {"message": "Overloaded"}}}
     log = write_log(tmp_path / "run.jsonl", step(), error)
-    assert (recorded(log).steps[0].outcome, told(log)) == ("failed", [[("error", "Overloaded")]])
-
-
-def test_an_export_is_told_in_place_of_the_output():
-    turn = [("text", "Checking the repository."), ("bash ls", "complete")]
-    assert told(SAMPLES / "opencode-killed/run.jsonl") == [turn * 2]
-    assert told(SAMPLES / "opencode-killed") == [
-        [("prompt", '"Fix the tests [[main]]"'), *[("reasoning", "Planning."), *turn] * 2]
-    ]
-
-
-def test_a_fork_tells_only_its_own_turn():
-    assert [sum(kind == "prompt" for kind, _ in step) for step in told(SAMPLES / "opencode-export-fork")] == [2, 1]
+    assert recorded(log).steps[0].outcome == "failed"
 
 
 def test_a_fork_that_does_not_give_its_age_is_known_by_its_copies(tmp_path):

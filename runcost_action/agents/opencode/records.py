@@ -203,8 +203,7 @@ def scan_exports(records: Records[Export]) -> Iterator[Trace]:
         if any(message.type for message in messages):
             _add_version_2(records, trace, messages)
             if session.tokens and (total := _counts(records, session.tokens, session.cost)):
-                # Only this holds the request for the session's title.
-                trace.total = Total({ANY_MODEL: _without_zero_cost(total)}, is_running=True)
+                trace.total = _total_with_title(trace, total)
         else:
             _add_version_1(records, trace, messages)
         for turn in trace.turns[:-1]:  # A prompt may arrive between two tool calls, and the work goes on.
@@ -272,6 +271,12 @@ def _add_version_2(records: Records[Export], trace: Trace, messages: list[_Messa
             model = (message.model.id if message.model else None) or model  # A failed compaction names none.
             turn = _turn_for(trace, message, starts_turn=False)
             answer.add_to(turn, model, is_compaction=message.type == "compaction")
+
+
+def _total_with_title(trace: Trace, total: Counts) -> Total:
+    """Only the session's total holds the request for its title. Its cost leaves out any model that has no price."""
+    has_unpriced = any(spent.cost is None for turn in trace.turns if not turn.inherited for spent in turn.usage)
+    return Total({ANY_MODEL: replace(total, cost=None) if has_unpriced else total}, is_running=True)
 
 
 def _turn_for(trace: Trace, message: _Message, *, starts_turn: bool) -> Turn:

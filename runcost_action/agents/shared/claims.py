@@ -61,6 +61,7 @@ def _claim_by_size(rules: Rules, outputs: list[Trace], turns: list[Work]) -> Non
     """Each output, smallest first, takes the largest turn that its total holds. Then it takes what else fits."""
     if not outputs:
         return
+    turns = [turn for turn in turns if turn.turn.usage or turn.trace.total is None]  # A bare total has no size here.
     spent = {turn: _spent(rules, turn) for turn in _unclaimed(turns)}
     room = {output: output.total.sum for output in sorted(outputs, key=size_of) if output.total}
     larger = deque(sorted(spent, key=lambda turn: spent[turn].tokens))

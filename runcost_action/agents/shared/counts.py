@@ -1,14 +1,12 @@
-"""What the agents' counting rules have in common: sums of tokens, running totals, and the gaps they leave."""
+"""Token counts that can be added and subtracted, and the types that check a record's figures."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, TypeVar
+from collections.abc import Iterable
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from runcost_action.agents.shared.session import Pricing, Usage, UsageKind
 from runcost_action.report import USD, Cost
-
-Holder = TypeVar("Holder")
 
 # In a record's type, these make a figure damage if it is negative, null, or so large that a sum could overflow.
 LARGEST_FIGURE = 2**53
@@ -109,17 +107,6 @@ class Counts(Struct, frozen=True, array_like=True, gc=False):
             currency=currency,
             kind=kind,
         )
-
-
-def increments(
-    holders: Iterable[Holder], total_of: Callable[[Holder], Counts], start: Counts | None = None
-) -> Iterator[tuple[Holder, Counts]]:
-    """The readings of one running total, smallest first, each with what it adds. Equal ones keep their order."""
-    reached = start or Counts()
-    for holder in sorted(holders, key=lambda holder: (total_of(holder).tokens, total_of(holder).cost or 0)):
-        added = total_of(holder) - reached
-        reached += added
-        yield holder, added
 
 
 def covered(spans: Iterable[tuple[int, int]]) -> int:

@@ -6,7 +6,7 @@ from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
 from runcost_action.agents.shared.session import Usage
 from runcost_action.agents.shared.trace import ANY_MODEL, Rules, Total, Trace
-from runcost_action.agents.shared.work import Work, in_totals
+from runcost_action.agents.shared.work import Work, in_totals, is_in_totals
 
 ByModel = dict[str, Counts]
 
@@ -17,11 +17,11 @@ def add_process_total(rules: Rules, output: Work, total: Total, claimed: list[Wo
     """For a total that starts at zero with each process. `claimed` are the turns of history that the process ran."""
     shown = _by_model({}, in_totals(rules, [output, *claimed]))
     shows_responses = any(turn.usage for turn in output.trace.turns)
-    if total.sum and not shows_responses and not _holds(total.by_model, shown):
-        # The turns were only inferred to be this process's, and its total contradicts them. The total wins.
-        for turn in claimed:
-            for work in (turn, *turn.followers) if rules.totals_hold_subagents else (turn,):
-                work.usage, work.covered = [], work.usage
+    holds_shown = _holds(total.by_model, shown)
+    # Turns that an output does not show were only inferred to be its own. If its total contradicts them, it wins.
+    is_contradicted = bool(total.sum) and not shows_responses and not holds_shown
+    if is_contradicted or (holds_shown and _only_total_has_cost(rules, total, [output, *claimed])):
+        _cover(rules, [output, *claimed])
         shown = {}
     at = output.started or (claimed[0].started if claimed else None)
     output.usage += _usage(output.trace, total, _beyond(total.by_model, shown), output.trace.model, at)
@@ -46,13 +46,15 @@ def add_running_totals(
         work = last_work[trace]
         own_end = position.get(work) if work.turn.usage and not trace.is_output else last_claimed.get(trace)
         end = len(turns) if own_end is None else max(own_end + 1, passed)
-        for turn in turns[passed:end]:
-            known = _by_model(known, in_totals(rules, [turn]))
-            if turn.turn.reached and turn.turn.reached.tokens > _sum(known).tokens:  # A fork starts above zero.
-                known = {ANY_MODEL: turn.turn.reached}
-            model = turn.usage[-1].model if turn.usage else model
-        passed = end
         assert trace.total is not None
+        since = turns[passed:end]
+        model = next((turn.usage[-1].model for turn in reversed(since) if turn.usage), model)
+        with_since = _with_turns(rules, known, since)
+        if _only_total_has_cost(rules, trace.total, since) and _holds(trace.total.by_model, with_since):
+            _cover(rules, since)
+        else:
+            known = with_since
+        passed = end
         rest = _beyond(trace.total.by_model, known)
         if rules.possible_fork and work.turn.usage and _sum(rest).mark in fork_points:
             known, rest = trace.total.by_model, {}
@@ -61,6 +63,27 @@ def add_running_totals(
         if position.get(work, -1) < passed:  # Otherwise it is added when its turn is passed.
             known = _by_model(known, added)
         work.usage += added
+
+
+def _with_turns(rules: Rules, known: ByModel, turns: list[Work]) -> ByModel:
+    for turn in turns:
+        known = _by_model(known, in_totals(rules, [turn]))
+        if turn.turn.reached and turn.turn.reached.tokens > _sum(known).tokens:  # A fork starts above zero.
+            known = {ANY_MODEL: turn.turn.reached}
+    return known
+
+
+def _only_total_has_cost(rules: Rules, total: Total, turns: list[Work]) -> bool:
+    """Then the total must count in place of the responses, or they would get an estimate on top of its cost."""
+    return total.sum.cost is not None and any(spent.cost is None for spent in in_totals(rules, turns))
+
+
+def _cover(rules: Rules, turns: list[Work]) -> None:
+    """Sets aside the usage that the agent's total includes."""
+    for turn in turns:
+        for work in (turn, *turn.followers) if rules.totals_hold_subagents else (turn,):
+            work.covered += [spent for spent in work.usage if is_in_totals(rules, spent)]
+            work.usage = [spent for spent in work.usage if not is_in_totals(rules, spent)]
 
 
 def _beyond(total: ByModel, known: ByModel) -> ByModel:
