@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from datetime import date, timedelta
-from math import ceil, floor, log10
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from runcost_action.count.budget import Verdict
 from runcost_action.count.sums import add_up
+from runcost_action.page.charts import Tick, round_ticks
 from runcost_action.page.html import render
-from runcost_action.render import figures
+from runcost_action.page.spent import round_price
 from runcost_action.render import spending as text
 from runcost_action.render.verdict import budget_lines
-from runcost_action.report import USD, Cost
+from runcost_action.report import USD
 from runcost_action.spend.expenses import Expenses
 from runcost_action.spend.groups import DATE_FORMATS, group, per_pull_request
 from runcost_action.spend.spending import Group, Grouping, Spending
@@ -40,7 +42,7 @@ class Column(NamedTuple):
 class Chart(NamedTuple):
     by: Grouping
     columns: list[Column]
-    cost_labels: list[str]  # From the top down to zero.
+    ticks: list[Tick]
     date_labels: list[str]
 
 
@@ -57,6 +59,7 @@ def render_spending_page(expenses: Expenses, by: Grouping, verdict: Verdict, *, 
         wanted.append("project")
     grouped = {each: group(expenses, each) for each in dict.fromkeys(wanted)}
     total = grouped["pr"]
+    numbered = [each for each in total.groups if each.key]
     hues = {each.key: min(rank, _HUES) for rank, each in enumerate(grouped["model"].groups, 1)}
     splits = [
         (each, text.rows_of(spending, _MOST_ROWS))
@@ -73,7 +76,7 @@ def render_spending_page(expenses: Expenses, by: Grouping, verdict: Verdict, *, 
         costliest=[(each, top) for each in ("month", "pr", "model") if (top := _costliest(grouped[each]))],
         chart=_chart(expenses, by if by in DATE_FORMATS else "day", hues),
         months=_months(grouped["month"], total, expenses),
-        pull_requests=[row for row in text.rows_of(total, _MOST_ROWS) if row.group and row.group.key],
+        pull_requests=text.rows_of(replace(total, groups=tuple(numbered[:_MOST_ROWS])), _MOST_ROWS),
         splits=splits,
         hues=hues,
     )
@@ -123,25 +126,16 @@ def _chart(expenses: Expenses, by: Grouping, hues: dict[str | None, int]) -> Cha
     if not peak:
         return None
 
-    step = _round_step(peak / 4)
-    steps = ceil(peak / step)
+    top, ticks = round_ticks(peak, lambda amount: round_price(amount, USD))
     spending = group(expenses, by)
     costs = {each.key: text.cost(each, spending) for each in spending.groups}
-    columns = [Column(key, costs.get(key, "nothing"), _stack(amounts[key], step * steps)) for key in keys]
-    places = 0 if step >= 1 else max(-floor(log10(step)), 2)
-    cost_labels = [figures.money(Cost(step * n, USD), places, grouped=True) for n in range(steps, -1, -1)]
-    return Chart(by, columns, cost_labels, _spread(keys))
+    columns = [Column(key, costs.get(key, "nothing"), _stack(amounts[key], top)) for key in keys]
+    return Chart(by, columns, ticks, _spread(keys))
 
 
 def _keys_between(first: date, last: date, by: Grouping) -> list[str]:
     days = (first + timedelta(days=number) for number in range((last - first).days + 1))
     return list(dict.fromkeys(day.strftime(DATE_FORMATS[by]) for day in days))
-
-
-def _round_step(least: float) -> float:
-    """1, 2 or 5 times a power of ten."""
-    power = 10.0 ** floor(log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
 
 
 def _stack(amounts: dict[int, float], scale: float) -> list[Segment]:

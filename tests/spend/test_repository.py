@@ -84,7 +84,7 @@ def test_the_list_is_paged_and_stops_at_since(fake_forge, use, tmp_path):
         fake_forge.new_pr("Newer", updated_at="2999-01-01T00:00:00Z")
     fake_forge.requests.clear()
     assert sums(summarize_spending(repo=use(fake_forge), since="2026-12")) == {"2026-12-01": 7}
-    assert len(fake_forge.requests) <= 3
+    assert max(int(request.query.get("page", 1)) for request in fake_forge.requests) <= 3  # Of 4, or on Forgejo 8.
 
 
 def test_format_1_rows_and_bare_blocks_are_undated(fake_github, use):
