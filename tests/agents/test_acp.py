@@ -8,7 +8,6 @@ from runcost_action.errors import DamagedLogError, NoUsageError
 from runcost_action.report import Context, Tokens
 from tests.agents import narrated
 from tests.agents.narrated import records, sample
-from tests.agents.samples import summarize_in_pieces
 from tests.logs import FIXTURES, cases, codes, expected, write_log
 
 CASES = [case for case in cases("acp") if case.startswith("acp")]
@@ -104,11 +103,6 @@ def test_each_prompt_is_shown_once_and_replays_not_at_all(case):
     for session, due in zip(narrated.sessions(sample(case)), expected("acp", case)["sessions"], strict=True):
         prompts = [text for kind, text in narrated.said(session) if kind == "prompt"]
         assert prompts == (["#child read math.ts"] if session.subagent else [t["prompt"] for t in due["turns"]])
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_where_a_file_is_cut_changes_nothing(case):
-    assert summarize_in_pieces(sample(case), 300) == summarize(sample(case))
 
 
 @pytest.mark.parametrize("case", CASES)

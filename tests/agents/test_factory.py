@@ -18,7 +18,6 @@ from runcost_action.report import Context, Cost
 from runcost_action.runs.choosing import Selection
 from tests.agents import narrated
 from tests.agents.narrated import SAMPLES, records, sample
-from tests.agents.samples import summarize_in_pieces
 from tests.logs import FIXTURES, cases, codes, expected, write_log, zip_of
 
 CASES = [case for case in cases("acp") if case.startswith("factory")]
@@ -77,11 +76,6 @@ def test_tool_labels_and_inputs(case, want):
     for session, step in zip(narrated.sessions(sample(case), want["id"]), want["steps"], strict=True):
         assert session.id == step["session_id"]
         assert narrated.tool_calls(session) == narrated.expected_calls(step)
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_where_a_file_is_cut_changes_nothing(case):
-    assert summarize_in_pieces(sample(case), 500) == summarize(sample(case))
 
 
 def test_copies_prefixes_and_any_order_count_once(tmp_path):

@@ -10,11 +10,12 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from runcost_action.agents.acp import messages, quirks, signals
+from runcost_action.agents.acp import messages, signals
 from runcost_action.agents.acp.merge import merge
 from runcost_action.agents.acp.signals import Signal
 from runcost_action.agents.acp.spending import Spent, spending
 from runcost_action.agents.acp.turns import Capture, Stream, Turn
+from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
 from runcost_action.agents.shared.session import Damage, Session, Usage
@@ -69,14 +70,14 @@ def _streams(logs: list[Log[Signal]]) -> Iterator[list[Log[Signal]]]:
 
 
 def _agent(captures: list[Capture]) -> str:
-    unnamed = quirks.OPENCODE if captures[0].session.startswith("ses_") else "ACP agent"
+    unnamed = acp_quirks.OPENCODE if captures[0].session.startswith("ses_") else "ACP agent"
     return next((capture.agent for capture in captures if capture.agent), unnamed)
 
 
 def _inherited(captures: list[Capture], agent: str, costs_of: Callable[[str], list[Cost]]) -> Turn:
     """The running totals that a fork starts with. Claude Code's start at zero."""
     fork = next((capture for capture in captures if capture.forked_from), None)
-    if fork is None or agent == quirks.CLAUDE:
+    if fork is None or agent == acp_quirks.CLAUDE:
         return Turn()
     if fork.inherited.cost or fork.inherited.total_tokens:
         return fork.inherited
@@ -131,7 +132,7 @@ def _session(agent: str, captures: list[Capture], spent: dict[Turn, Spent]) -> S
         caveats=tuple(caveats),
         transcripts=tuple((log.file, capture.session) for capture in captures for log in capture.logs),
         spent_before=(0, 0) if first.created else None,
-        includes_subagents=any(turn.delegates for turn in spent) and agent != quirks.OPENCODE,
+        includes_subagents=any(turn.delegates for turn in spent) and agent != acp_quirks.OPENCODE,
     )
 
 

@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec import Struct
 
-from runcost_action.agents.acp import quirks
 from runcost_action.agents.acp.merge import Series, baselines
 from runcost_action.agents.acp.turns import Capture, Turn
+from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import Caveat
 from runcost_action.report import Cost
@@ -53,9 +53,9 @@ def spending(merged: dict[Capture, list[Turn]], agent: str, inherited: Turn) -> 
     for turn, share in spent.items():
         worked = turn.tools or turn.answered or (turn.context and (turn.outcome or len(spent) == 1))
         if turn.outcome == "unfinished":
-            share.caveats.append(quirks.UNFINISHED)
+            share.caveats.append(acp_quirks.UNFINISHED)
         elif not share.cost and (turn.outcome == "cancelled" or (worked and share.tokens is None)):
-            share.caveats.append(quirks.NO_USAGE)
+            share.caveats.append(acp_quirks.NO_USAGE)
     return spent
 
 
@@ -82,7 +82,7 @@ def _add_costs(
 ) -> None:
     amount = partial(_amount, currency)
     first = next(iter(merged))
-    lacks_start = not first.created or (first.forked_from and not inherited.cost and agent != quirks.CLAUDE)
+    lacks_start = not first.created or (first.forked_from and not inherited.cost and agent != acp_quirks.CLAUDE)
     follows = {later for turns in merged.values() for later in turns[1:]}
     for turn, base in _baselines(merged, inherited, amount).items():
         if turn is inherited:
@@ -92,9 +92,9 @@ def _add_costs(
         share.cost = Cost((amount(turn) or 0) - before, currency)
         if lacks_start and share.cost.amount and base in (None, inherited):
             share.caveats.append(EARLIER_COST)
-        elif before and base is inherited and agent != quirks.OPENCODE:
+        elif before and base is inherited and agent != acp_quirks.OPENCODE:
             share.caveats.append(FORK_ASSUMED)
-        elif before and agent == quirks.CLAUDE and (turn.reloaded or turn not in follows):
+        elif before and agent == acp_quirks.CLAUDE and (turn.reloaded or turn not in follows):
             share.caveats.append(RELOADED)
 
 
@@ -125,7 +125,7 @@ def _add_running_tokens(spent: dict[Turn, Spent], merged: dict[Capture, list[Tur
 
 
 def _add_turn_tokens(spent: dict[Turn, Spent], agent: str) -> None:
-    is_unchecked = agent not in quirks.CHECKED and sum(bool(turn.ending.tokens) for turn in spent) > 1
+    is_unchecked = agent not in acp_quirks.CHECKED and sum(bool(turn.ending.tokens) for turn in spent) > 1
     for turn, share in spent.items():
         tokens, models = turn.ending.tokens, turn.ending.models
         if turn.call_tokens is not None:
@@ -134,7 +134,7 @@ def _add_turn_tokens(spent: dict[Turn, Spent], agent: str) -> None:
         # Zero counts beside a cost mean that nothing was measured.
         share.tokens = tokens if tokens or not (share.cost and share.cost.amount) else None
         left_out = turn.delegates and not models
-        caveats = quirks.token_caveats(agent, has_tokens=bool(tokens), delegates=left_out)
+        caveats = acp_quirks.token_caveats(agent, has_tokens=bool(tokens), delegates=left_out)
         if tokens and is_unchecked:
             caveats.append(UNCHECKED)
         if len(models) > 1:

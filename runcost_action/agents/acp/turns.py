@@ -2,10 +2,10 @@
 
 from msgspec import UNSET, Struct, field
 
-from runcost_action.agents.acp import quirks
 from runcost_action.agents.acp.connection import Connection
 from runcost_action.agents.acp.messages import RequestId
 from runcost_action.agents.acp.signals import Activity, Change, Ending, Request, Response, Signal
+from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.contract import Log
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import Damage
@@ -135,7 +135,7 @@ class Stream:
         was_replayed = response.session in self._connection.replaying
         request = self._connection.receive(response)
         if response.version is not None:
-            self._version, self._agent = response.version, quirks.agent_name(response.agent or "") or None
+            self._version, self._agent = response.version, acp_quirks.agent_name(response.agent or "") or None
         elif response.session and not (request and request.session == response.session):
             capture = self._open_session(response.session, request, was_replayed=was_replayed)
             capture.configure(response.model)
@@ -186,7 +186,7 @@ class Stream:
         if activity.lacks_count_at is not None and self._version == 1:
             self.damage.append(Damage(self._log.file, activity.lacks_count_at, "a context count is missing or null"))
         if activity.is_claude:
-            capture.agent = capture.agent or quirks.CLAUDE
+            capture.agent = capture.agent or acp_quirks.CLAUDE
         capture.latest.model = activity.model or capture.latest.model
         _read_context(capture, activity)
         if activity.after_user:

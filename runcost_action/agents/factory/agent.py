@@ -8,9 +8,9 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.acp import quirks
 from runcost_action.agents.factory import events, store
 from runcost_action.agents.factory.commands import commands_in
+from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.contract import Agent, BinaryFormat, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, covered
 from runcost_action.agents.shared.session import Damage, RunInfo, Session, gap
@@ -133,7 +133,7 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
     """The finish event has the step's figures. Until it comes, or where it lacks one, the latest chunk's stand in."""
     start = step.start or events.AgentStepStarted(step_id, agent="Factory")
     finish, chunks = step.finish, step.chunks
-    agent = quirks.agent_name(start.agent or quirks.OPENCODE)
+    agent = acp_quirks.agent_name(start.agent or acp_quirks.OPENCODE)
     model = (start.model or "").strip() or None
     name = (start.name or (finish.name if finish else "")).strip() or "Agent step"
 
@@ -149,12 +149,12 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
     tool_calls = len({seq for part in chunks for seq in part.tool_calls})
 
     delegates = any(part.delegates for part in chunks)
-    caveats = quirks.token_caveats(agent, has_tokens=tokens is not None, delegates=delegates)
+    caveats = acp_quirks.token_caveats(agent, has_tokens=tokens is not None, delegates=delegates)
     worked = context or tool_calls or any(part.answered for part in chunks)
     if not finish:
-        caveats.append(quirks.UNFINISHED)
+        caveats.append(acp_quirks.UNFINISHED)
     elif not cost and (finish.outcome == "cancelled" or (tokens is None and (worked or finish.outcome == "completed"))):
-        caveats.append(quirks.NO_USAGE)
+        caveats.append(acp_quirks.NO_USAGE)
     usage = replace(tokens or Counts(), cost=cost.amount if cost else None).usage(
         f"{run_id} {step_id}",
         model,
@@ -162,7 +162,7 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
         at=round(step.last.ts) or step.started,
         pricing=SEVERAL_RESPONSES if tokens and not cost and not caveats else None,
         kind="sum",
-        currency=quirks.currency_code(cost.currency) if cost else USD,
+        currency=acp_quirks.currency_code(cost.currency) if cost else USD,
     )
     return Session(
         file=step.last.file,
@@ -183,7 +183,7 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
         chunks=chunk_count,
         caveats=tuple(caveats),
         transcripts=((step.last.file, f"{run_id} {step_id}"),),
-        includes_subagents=delegates and agent != quirks.OPENCODE,
+        includes_subagents=delegates and agent != acp_quirks.OPENCODE,
     )
 
 
