@@ -10,7 +10,6 @@ from runcost_action.render.rows import stage_shares
 from runcost_action.report import CostByTokens, Table
 from runcost_action.stages import stage_label
 
-_MAX_POINTS = 160
 _MAX_SLICES = 6  # The style sheet has this many colours.
 _MAX_TICKS = 4
 
@@ -69,9 +68,9 @@ def context_line(step: PageStep) -> ContextLine | None:
     return ContextLine(step, readings, max(readings), max(prompts, key=prompts.__getitem__, default=None))
 
 
-def outline(series: list[int], top: float) -> str:
+def outline(series: list[int], top: float, most: int) -> str:
     """The points of a line through two or more readings. A long series is thinned, keeping its ends and peaks."""
-    last, stride = len(series) - 1, len(series) // _MAX_POINTS + 1
+    last, stride = len(series) - 1, len(series) // most + 1
     stretches = (range(start, min(start + stride, last)) for start in range(0, last, stride))
     kept = sorted({0, last, *(max(stretch, key=series.__getitem__) for stretch in stretches)})
     return " ".join(f"{scaled(index, last):g},{100 - scaled(series[index], top):.1f}" for index in kept)

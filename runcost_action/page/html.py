@@ -13,10 +13,9 @@ from runcost_action.page import charts, spent, times
 from runcost_action.render import figures, rows
 from runcost_action.stages import stage_label
 
-# Colour codes, then whatever would be invisible, reorder the text around it, or fail to encode.
-_UNPRINTABLE = re.compile(
-    r"(\x1b\[[0-9;]*m|\r(?=\n))|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+# Whatever would be invisible, reorder the text around it, or fail to encode.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def render(template: str, *, title: str, live: bool = False, sheet: str | None = None, **values: Any) -> str:
@@ -24,7 +23,7 @@ def render(template: str, *, title: str, live: bool = False, sheet: str | None =
     sheets = ("page.css", sheet) if sheet else ("page.css",)
     values.update(title=title, live=live, sheets=sheets, policy=policy(live=live, sheets=sheets))
     html = _templates().get_template(template).render(values)
-    return _UNPRINTABLE.sub(_visible, html)
+    return _UNPRINTABLE.sub(_visible, _COLOUR_CODE.sub("", html).replace("\r\n", "\n"))
 
 
 def policy(*, live: bool, sheets: tuple[str, ...] = ("page.css",)) -> str:
@@ -35,8 +34,6 @@ def policy(*, live: bool, sheets: tuple[str, ...] = ("page.css",)) -> str:
 
 
 def _visible(match: re.Match[str]) -> str:
-    if match[1]:
-        return ""
     code = ord(match[0])
     return chr(ord("␀") + code) if code < ord(" ") else f"⟨U+{code:04X}⟩"
 

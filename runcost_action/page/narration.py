@@ -1,5 +1,6 @@
 """Reads logs a second time, for their text. Of a large log, only the parts around chosen responses are decoded."""
 
+import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -20,8 +21,9 @@ from runcost_action.load.detect import Recognised, recognise
 from runcost_action.load.follow import Extent
 from runcost_action.load.reading import Reading
 
-DECODED_BYTES = 24 * 2**20  # For the whole page.
+DECODED_BYTES = 16 * 2**20  # For the whole page.
 _HEAD_BYTES = 700  # A record's type is within this many bytes of its start.
+_NOTHING = re.compile(rb"(?!)")
 
 Span = tuple[int, int]  # From one offset in a file up to another.
 
@@ -133,7 +135,7 @@ class Story:
             return
         self._position = end
         size = min(end, file.size)
-        can_skip = size - start > room and hasattr(self._narrator, "is_landmark")
+        can_skip = size - start > room and hasattr(self._narrator, "routine")
         spans = self._spans(wanted, size, room) if can_skip else [(0, end)]
         with recognise(file) as found, file.open() as stream:
             if not isinstance(found, Recognised):
@@ -169,22 +171,21 @@ class Story:
         return sorted(spans)
 
     def _choose(self, texts: Iterable[bytes], part: Span, spans: list[Span], *, count_lines: bool) -> Iterator[bytes]:
-        """The texts that start in a span, and the landmarks between: prompts, and what a narrator's state rests on."""
+        """The texts that start in a span, and those between the spans that are not routine."""
         position, end = part
-        is_landmark = getattr(self._narrator, "is_landmark", lambda _: True)
+        is_routine = getattr(self._narrator, "routine", _NOTHING).search
         upcoming = iter(spans)
         span_start = span_end = 0
         for text in texts:
             if position >= end:
                 return
             while position >= span_end:
-                previous_end = max(span_end, position)
                 span_start, span_end = next(upcoming)
-                if span_start > previous_end:
-                    self.skipped.append((previous_end, span_start))
+                if span_start > position:
+                    self.skipped.append((position, span_start))
             if count_lines:
                 self._line_starts.append(position)
-            if position >= span_start or is_landmark(text[:_HEAD_BYTES]):
+            if position >= span_start or not is_routine(text, 0, _HEAD_BYTES):
                 self.transcripts.offset = position
                 yield text
             position += len(text)

@@ -7,7 +7,7 @@ A response owns what the model said after the previous response's usage, up to i
 import heapq
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -37,6 +37,11 @@ class Passage(Struct, gc=False):
     response: int | None = None  # An index into the session's usage.
     prompt: Prompt | None = None  # The one that this passage is, or answers.
     is_whole: bool = True  # False if some of its records were not read.
+    unread: Sequence[int] = ()  # In place of `response`: a run of responses that were not read at all.
+
+    @property
+    def responses(self) -> Sequence[int]:
+        return self.unread if self.response is None else [self.response]
 
     @property
     def is_prompt(self) -> bool:
@@ -149,8 +154,7 @@ class _Weaver:
                 current.entries.append(entry)
                 continue
             if not _is_prompt(entry):
-                for earlier in range(position, owner):
-                    yield self._response(earlier, [], prompt)
+                yield from self._wordless(position, owner, prompt)
                 position = max(position, owner)
             if is_in_response and owner == position < end and self._usages[owner].kind != "sum":
                 current = self._response(owner, [entry], prompt)
@@ -159,8 +163,14 @@ class _Weaver:
             else:
                 current = None
                 yield Passage([entry], self._told, entry.offset, prompt=prompt)
-        for later in range(position, end):
-            yield self._response(later, [], prompt)
+        yield from self._wordless(position, end, prompt)
+
+    def _wordless(self, start: int, end: int, prompt: Prompt | None) -> Iterator[Passage]:
+        """Usages that own no entry. In a log that was read in parts, that is because they were skipped."""
+        if self._told.story.skipped and start < end and self._usages[start].kind != "sum":
+            yield Passage([], self._told, self._offsets[start], is_whole=False, unread=self._held[start:end])
+        else:
+            yield from (self._response(position, [], prompt) for position in range(start, end))
 
     def _is_error_of(self, entry: Entry, position: int) -> bool:
         """Whether this is an error in the very record of a usage."""
@@ -169,9 +179,7 @@ class _Weaver:
 
     def _response(self, position: int, entries: list[Entry], prompt: Prompt | None) -> Passage:
         story, usage = self._told.story, self._usages[position]
-        is_whole = not story.skipped or usage.kind == "sum"
-        if entries and not is_whole:
-            is_whole = story.has_read(story.around(usage.offset))
+        is_whole = not story.skipped or usage.kind == "sum" or story.has_read(story.around(usage.offset))
         offset = entries[0].offset if entries else self._offsets[position]
         return Passage(entries, self._told, offset, self._held[position], prompt, is_whole)
 

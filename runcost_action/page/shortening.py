@@ -103,13 +103,13 @@ class Draft:
                 first_line = told.story.line_at(passages[0].offset)
                 if first_line and start < len(self.passages) and self.passages[start].told is told:
                     last_line = max(first_line, told.story.line_at(self.passages[start].offset - 1) or 0)
-            responses = [passage.response for passage in passages if passage.response is not None]
+            responses = [index for passage in passages for index in passage.responses]
             usages = [self._usages[index] for index in responses]
             yield Gap(
                 position=start - len(passages),
                 responses=responses,
                 spent=spent_by(usages),
-                prompts=sum([passage.is_prompt for passage in passages if passage.response is None]),
+                prompts=sum([passage.is_prompt for passage in passages]),
                 file=told.file.name if told else None,
                 first_line=first_line,
                 last_line=last_line,

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from runcost_action.agents.shared.session import Session, Usage
@@ -15,9 +16,9 @@ from runcost_action.page.passages import Passage, Prompt, passages_of
 from runcost_action.page.shortening import Draft, Gap, Shortened
 from runcost_action.page.steps import PageStep, by_importance
 
-BUDGET = 3_000_000  # Characters.
+BUDGET = 2_500_000  # Characters.
 _ROOM_FOR_STEP = 30_000  # With less than this, a long transcript is not worth showing.
-_READ_BYTES = 150 * 2**20  # Once logs of this size have been read again, no further step gets a transcript.
+_READ_BYTES = 100 * 2**20  # Once logs of this size have been read again, no further step gets a transcript.
 _MOST_HIGHLIGHTS = 5
 
 
@@ -129,7 +130,7 @@ def _highlights(steps: list[PageStep]) -> Highlights:
 def _anchors(step_id: str, transcript: Shortened) -> Iterator[tuple[int | str, str]]:
     for row in transcript.rows:
         if isinstance(row, Gap):
-            yield from ((index, f"{step_id}-gap{row.position}") for index in row.responses)
+            yield from zip(row.responses, repeat(f"{step_id}-gap{row.position}"))
         else:
             yield from ((entry.id, entry.id) for entry in row.entries)
             if row.response is not None:

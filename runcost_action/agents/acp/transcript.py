@@ -1,5 +1,6 @@
 """ACP messages as a transcript for each session."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -41,6 +42,7 @@ class _Update(Update):
 
 class AcpNarrator:
     record = Message[_Update]
+    routine = re.compile(rb'"session/update"')
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts = transcripts
@@ -50,10 +52,6 @@ class AcpNarrator:
         self._messages: dict[str, str | None] = {}  # For each session, the message that its last text belongs to.
         self._titled: set[tuple[str, str]] = set()
         self._replayed: set[tuple[str, str]] = set()
-
-    @staticmethod
-    def is_landmark(head: bytes) -> bool:
-        return b"session/update" not in head
 
     def add(self, record: Message[_Update]) -> None:
         for message in unwrap(record, self.record, lambda *_: None) if record.history or record.wrapped else (record,):

@@ -81,6 +81,7 @@ class _Record(Struct, rename="camel"):
 
 class ClaudeNarrator:
     record = _Record
+    routine = re.compile(rb'"(?:assistant|tool_result|progress|stream_event)"')
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts = transcripts
@@ -88,10 +89,6 @@ class ClaudeNarrator:
         self._has_answers = False
         self._seen: set[int] = set()
         self._callers: dict[str, Transcript] = {}
-
-    @staticmethod
-    def is_landmark(head: bytes) -> bool:
-        return not (b'"assistant"' in head or b'"tool_result"' in head or b'"progress"' in head)
 
     def add(self, record: _Record) -> None:
         agent = (record.agent_id or SIDECHAIN) if record.is_sidechain else record.parent_tool_use_id

@@ -1,5 +1,6 @@
 """Factory's chunks as a transcript for each step."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -44,14 +45,11 @@ class _Event(Struct, rename="camel"):
 
 class FactoryNarrator:
     record = _Event
+    routine = re.compile(rb'"AgentChunk"')
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts = transcripts
         self._steps: dict[str, _StepNarrator] = {}
-
-    @staticmethod
-    def is_landmark(head: bytes) -> bool:
-        return b'"AgentStep' in head
 
     def add(self, event: _Event) -> None:
         self._transcripts.at = event.ts

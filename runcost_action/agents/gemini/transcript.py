@@ -1,5 +1,6 @@
 """Gemini CLI's chats as a transcript for each prompt, and its outputs as one for each run."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -52,13 +53,10 @@ class _Event(Struct):
 
 class StreamNarrator:
     record = _Event
+    routine = re.compile(rb'"(?:assistant|tool_use|tool_result)"')
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts, self._run = transcripts, 0
-
-    @staticmethod
-    def is_landmark(head: bytes) -> bool:
-        return b'"init"' in head or b'"user"' in head
 
     def add(self, event: _Event) -> None:
         if event.type == "init":
@@ -110,15 +108,12 @@ class ChatNarrator:
     """A message is written again whenever its tool calls change, so what it says is told only once."""
 
     record = _Line
+    routine = re.compile(rb'"type": ?"gemini"')
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts, self._prompt = transcripts, ""
         self._prompt_of: dict[str, str] = {}
         self._told: set[str] = set()
-
-    @staticmethod
-    def is_landmark(head: bytes) -> bool:
-        return b'"user"' in head
 
     def add(self, record: _Line) -> None:
         for line in record.messages or (record,):

@@ -1,5 +1,6 @@
 """opencode's message parts as transcripts, one for each session. Versions 1 and 2 name some fields differently."""
 
+import re
 from typing import Any
 
 from msgspec import Struct, field
@@ -87,10 +88,7 @@ class _Narrator:
 
 class EventNarrator(_Narrator):
     record = _Event
-
-    @staticmethod
-    def is_landmark(head: bytes) -> bool:
-        return False  # Every event names its session, and none holds a prompt.
+    routine = re.compile(rb'"sessionID"')
 
     def add(self, event: _Event) -> None:
         self._transcripts.at = event.timestamp

@@ -1,5 +1,6 @@
 """Pi's messages as a transcript for each session in a file."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -41,16 +42,13 @@ class _Entry(Struct, rename="camel"):
 
 class PiNarrator:
     record = _Entry
+    routine = re.compile(rb'"role": ?"(?:assistant|toolResult)"|"tool_execution_')
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts = transcripts
         self._transcript = transcripts[""]
         self._first_session: str | None = None
         self._forked_at: int | None = None
-
-    @staticmethod
-    def is_landmark(head: bytes) -> bool:
-        return b'"user"' in head or b'"session"' in head or b'"compaction"' in head
 
     def add(self, entry: _Entry) -> None:
         at = self._transcripts.at = epoch_ms(entry.timestamp)

@@ -2,6 +2,9 @@
 
 Every entry knows the place of its record in the log. That place ties it to the response that paid for it, so a
 narrator never looks at usage.
+
+A narrator may have a pattern named `routine`. In a log too large to decode whole, a record that matches it near its
+start may be skipped. It must not match a prompt, or a record that decides which transcript later records go to.
 """
 
 from collections import Counter
