@@ -147,6 +147,8 @@ class Clone:
         cause = f"Could not {purpose.action}: {said or 'git failed'}."
         if "couldn't find remote ref" in output:
             return _NoSuchRefError(cause, "")
+        if "mismatched algorithms" in output or "hash algorithm" in output:
+            return ForgeError(cause, "A repository with SHA-256 object names cannot have a ledger, so unset `ledger`.")
         for pattern, status in _STATUSES.items():
             if re.search(pattern, output, re.IGNORECASE):
                 return ForgeError(cause, remedy_for(status, purpose, self._config))

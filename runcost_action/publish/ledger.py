@@ -108,17 +108,20 @@ class Ledger:
     def runs_of(self, forge: Forge, pull: PullRequest) -> list[Run]:
         """The runs with this pull request's number, its branch, or an issue that it closes."""
         records, closes = self.records, pull.closes
-        branch = None if pull.from_fork else pull.branch
-        on_branch = [r for r in records if branch and r.origin.branch == branch and not r.origin.pull_request]
+
+        def has_only_the_branch(record: Record) -> bool:
+            return record.origin.branch == pull.branch and not record.origin.pull_request and not pull.from_fork
+
         same_branch = [pull]
-        if branch and on_branch:
-            closed = of_branch(forge, branch, "closed", since=on_branch[0].recorded_at)
+        if oldest := next(filter(has_only_the_branch, records), None):
+            closed = of_branch(forge, pull.branch, "closed", since=oldest.recorded_at)
             same_branch += [other for other in closed if other.number != pull.number]
-        joined = {id(record) for record in on_branch if _first_still_open(same_branch, record) is pull}
         return [
             record.run
             for record in records
-            if record.origin.pull_request == pull.number or record.origin.issue in closes or id(record) in joined
+            if record.origin.pull_request == pull.number
+            or record.origin.issue in closes
+            or (has_only_the_branch(record) and _first_still_open(same_branch, record) is pull)
         ]
 
     def _fetch_and_push(self, clone: Clone, runs: Sequence[Run], from_fork: bool, give_up: float) -> None:
@@ -146,6 +149,7 @@ class Ledger:
             else:
                 self._files |= changes
                 self.exists = True
+                return
 
     def _fetch(self, clone: Clone) -> None:
         file_ids = clone.fetch()
@@ -154,10 +158,11 @@ class Ledger:
                 f"{self._name} exists in {self._config.repository} and is not a ledger, so it was left alone.",
                 "Set `ledger` to a name that is not in use, such as run-cost-ledger.",
             )
-        file_ids = {path: id for path, id in file_ids.items() if path.startswith("runs/") and path.endswith(".json")}
-        changed = [path for path, id in file_ids.items() if self._file_ids.get(path) != id]
-        fresh = dict(zip(changed, map(_decode, clone.contents([file_ids[path] for path in changed])), strict=True))
-        self._files = {path: fresh.get(path) or self._files[path] for path in file_ids}
+        paths = [path for path in file_ids if path.startswith("runs/") and path.endswith(".json")]
+        changed = [path for path in paths if file_ids[path] != self._file_ids.get(path)]
+        contents = clone.contents([file_ids[path] for path in changed])
+        fresh = {path: _decode(content) for path, content in zip(changed, contents, strict=True)}
+        self._files = {path: fresh.get(path) or self._files[path] for path in paths}
         self._file_ids = file_ids
         self.exists = clone.tip is not None
 

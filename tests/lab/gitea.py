@@ -107,8 +107,8 @@ class Gitea:
         reply = requests.post(f"{self.url}/api/v1/users/{user}/tokens", auth=(user, PASSWORD), json=fields, timeout=60)
         return reply.json()["sha1"]
 
-    def new_repo(self, private=True):
-        fields = {"name": self.unique("Demo"), "auto_init": True, "private": private, "default_branch": "main"}
+    def new_repo(self, private=True, **fields):
+        fields |= {"name": self.unique("Demo"), "auto_init": True, "private": private, "default_branch": "main"}
         return Repo(self, self.api("POST", "/user/repos", **fields)["full_name"])
 
 

@@ -120,6 +120,10 @@ class TestStoring:
         assert records.keys() == {None, 2}
         assert records[None] == run("a", issue=7)
 
+    def test_two_versions_of_a_run_in_one_report_make_one_push(self, fake_github):
+        open_ledger(fake_github).store([run("a"), replace(run("a"), output_tokens=11)])
+        assert sum(request.path.endswith("receive-pack") for request in fake_github.requests) == 1
+
     def test_an_oversized_record_is_refused(self, fake_github):
         with pytest.raises(ForgeError, match="limit of 4 MiB"):
             open_ledger(fake_github).store([replace(run("a"), title="x" * 2**22)])
@@ -153,6 +157,10 @@ class TestRefusals:
         with pytest.raises(ForgeError, match=r"main exists in .* is not a ledger"):
             open_ledger(repo, "main").store([run("a")])
         assert repo.refs() == before
+
+    def test_a_sha_256_repository(self, gitea):
+        with pytest.raises(ForgeError, match="SHA-256 object names"):
+            open_ledger(gitea.new_repo(object_format_name="sha256")).store([run("a")])
 
     def test_a_protected_branch_can_still_be_read(self, repo):
         job = repo.start_job()
