@@ -34,7 +34,7 @@ class Step(NamedTuple):
         return json.loads(Path(self.outputs["report-file"]).read_bytes())
 
 
-def run_action(folder, environ, **inputs):
+def run_action(folder, environ, module=action, /, **inputs):
     """`environ` is a lab forge's. Its token becomes the `token` input. No other job is waited for."""
     scratch = Path(tempfile.mkdtemp(dir=folder))
     files = {name: scratch / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
@@ -44,7 +44,7 @@ def run_action(folder, environ, **inputs):
     inputs = {"token": environ.pop("GITHUB_TOKEN", ""), **inputs}
     environ |= {f"RUN_COST_{name.upper()}": value for name, value in inputs.items()}
     with contextlib.redirect_stdout(io.StringIO()) as log, mock.patch.object(editing, "sleep"):
-        exit_status = action.run({name: str(value) for name, value in environ.items()}, Result())
+        exit_status = module.run({name: str(value) for name, value in environ.items()}, Result())
     output, summary = (file.read_text(encoding="utf-8") for file in files.values())
     return Step(exit_status, dict(line.split("=", 1) for line in output.splitlines()), log.getvalue(), summary)
 

@@ -15,12 +15,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from time import monotonic, sleep
 
-from runcost_action.errors import DescriptionError, ForgeError, RunCostError
+from runcost_action.errors import DescriptionError, RunCostError
 from runcost_action.forge.client import Forge
 from runcost_action.forge.pull_requests import Reference
 from runcost_action.forge.records import PullRequest
 from runcost_action.forge.retry import ConflictError, TransientError
-from runcost_action.urls import pull_request_address
 
 logger = logging.getLogger(__name__)
 
@@ -118,7 +117,6 @@ class _Editor:
 
     def read(self) -> PullRequest:
         pull = self._forge.pull_request(self._reference.number)
-        self._check_server(pull)
         self.url = pull.html_url or self.url
         return pull
 
@@ -166,13 +164,3 @@ class _Editor:
             return _Next.LEAVE
         self._watched = saved_body
         return _Next.WATCH
-
-    def _check_server(self, pull: PullRequest) -> None:
-        configured = self._forge.config.server_url
-        asked, public = pull_request_address(self._reference.url), pull_request_address(pull.html_url)
-        server = public.server if public else configured
-        if asked and not (asked.is_on(configured) or asked.is_on(server)):
-            raise ForgeError(
-                f"{self._reference.url} is not on this forge, which is {server}.",
-                "Set `pr` to a pull request of this forge.",
-            )

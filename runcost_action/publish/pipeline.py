@@ -18,13 +18,15 @@ from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
 from runcost_action.forge.artifacts import download_artifacts
 from runcost_action.forge.config import ForgeConfig
+from runcost_action.forge.failures import RefusedError
 from runcost_action.forge.pull_requests import Reference
+from runcost_action.forge.records import PullRequest
 from runcost_action.load.reading import Reading, read_sources
 from runcost_action.publish.editing import edit_description
 from runcost_action.publish.options import Options, measured, verdict_on
 from runcost_action.publish.publication import Publication
 from runcost_action.publish.revision import Revision
-from runcost_action.publish.target import NoPullRequestError, Target, reason_to_skip
+from runcost_action.publish.target import NoPullRequestError, Target
 from runcost_action.report import Checkpoints, Report, Run, Totals
 from runcost_action.runs.choosing import Selection
 
@@ -64,7 +66,7 @@ class _Pipeline:
         with tempfile.TemporaryDirectory(prefix="run-cost-") as scratch, closing_archives():
             sources = self._collect(Path(scratch))
             reading = self._read(sources, with_earlier_runs=True)
-            if reason := reason_to_skip(reading.choices, has_pull_request=self._target.may_be_named):
+            if reason := self._target.reason_to_skip(reading.choices):
                 logger.info("%s", reason)
                 with suppress(InputError):  # Such a run may have no usage at all.
                     self._without_pull_request(self._report(sources, reading), reading)
@@ -134,8 +136,16 @@ class _Pipeline:
 
     def _publish_on(self, reference: Reference, report: Report, reading: Reading) -> Revision:
         forge, result, dry_run = self._target.forge, self._result, self._options.dry_run
+        try:
+            pull = forge.retry(partial(forge.pull_request, reference.number)) if self._options.ledger else None
+        except RunCostError as error:
+            # Under a mistyped number, the run would join whichever pull request gets that number later.
+            is_missing = isinstance(error, RefusedError) and error.status == 404
+            self._store(self._with_origin(report, reading, None if is_missing else reference))
+            raise
         report = self._with_origin(report, reading, reference)
-        from_ledger = self._runs_in(self._store(report), reference)
+        ledger = self._store(report)
+        from_ledger = self._runs_in(ledger, pull) if ledger and pull else []
         revision = Revision(report, self._options, reference.number, from_ledger)
         try:
             edit = partial(revision.apply, limit=forge.body_limit)
@@ -188,14 +198,11 @@ class _Pipeline:
             self._result.errors.append(error)
         return ledger
 
-    def _runs_in(self, ledger: "Ledger | None", reference: Reference) -> list[Run]:
-        if ledger is None:
-            return []
+    def _runs_in(self, ledger: "Ledger", pull: PullRequest) -> list[Run]:
         if ledger.unread:
             logger.warning("%s", " ".join(ledger.unread[:3]))
-        forge = self._target.forge
         try:
-            return ledger.runs_of(forge, forge.retry(partial(forge.pull_request, reference.number)))
+            return ledger.runs_of(self._target.forge, pull)
         except RunCostError as error:
             self._result.errors.append(error)
             return []

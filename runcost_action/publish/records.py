@@ -18,6 +18,7 @@ from runcost_action.report import Run
 Kind = Literal["run", "maybe"]
 
 NO_PULL_REQUEST = 0  # Markdown that was printed, not published, may be pasted into any pull request.
+LARGEST_FIGURE = 10**15  # Sums of larger ones could overflow.
 RECORD = re.compile(r"<!-- (run|maybe):2 (\d{1,18}) ([0-9a-f]{8}) ([\w+/]+) -->", re.ASCII)
 BLOCK_MARK = re.compile(r"<!-- block:2 \w* -->")
 
@@ -36,8 +37,22 @@ def record_comment(kind: Kind, pull_request: int, run: Run) -> str:
 def read_record(comment: re.Match[str]) -> Record | None:
     """None if it was changed."""
     kind, pull_request, checksum, packed = comment.groups()
-    run = unpack(packed) if checksum == _checksum(kind, pull_request, packed) else None
-    return Record(kind, int(pull_request), run) if run else None
+    if checksum != _checksum(kind, pull_request, packed):
+        return None
+    try:
+        run = unpack(packed)
+    except OverflowError:
+        return None
+    return Record(kind, int(pull_request), run) if run and _is_plausible(run) else None
+
+
+def _is_plausible(run: Run) -> bool:
+    """Anyone who edits a description can write a record with a right checksum. It must not break the arithmetic."""
+    rows = [run, *run.stages, *(row for stage in run.stages for row in stage.models)]
+    numbers = [number for row in rows for number in (row.prompt_tokens, row.output_tokens, row.estimated_cost_usd)]
+    numbers += [cost.amount for row in rows for cost in row.costs]
+    has_zone = run.started_at is None or run.started_at.tzinfo is not None
+    return has_zone and all((number or 0) <= LARGEST_FIGURE for number in numbers)
 
 
 def block_mark(block: str) -> str:

@@ -49,7 +49,7 @@ class RunTable(NamedTuple):
 
 
 def counted(listed: RunList) -> RunTable:
-    shares = sorted(settle(listed.runs), key=lambda share: _age(share.run))
+    shares = _oldest_first(settle(listed.runs))
     # A damaged row is mended once its run is known again, from a rerun or from the ledger.
     known = {cells(totals)[:2] for share in shares for totals in (share.own, share.run) if totals.prompt_tokens}
     damaged = tuple(row for row in listed.damaged if (row.prompt, row.output) not in known)
@@ -140,6 +140,11 @@ def _facts(run: Run, totals: Totals) -> list[str]:
     return [started, agents or figures.UNKNOWN, prompt, output, markdown.cost(cost)]
 
 
-def _age(run: Run) -> tuple[bool, float]:
-    """A row of several runs comes first, and then those with no date."""
-    return len(run.stands_for) <= 1, run.started_at.timestamp() if run.started_at else 0
+def _oldest_first(shares: list[Share]) -> list[Share]:
+    """A run with no date stays after the run that was published before it. A row of several runs comes first."""
+    keys, started = [], 0.0
+    for position, share in enumerate(shares):
+        if share.run.started_at:
+            started = share.run.started_at.timestamp()
+        keys.append((len(share.run.stands_for) <= 1, started, position))
+    return [shares[position] for *_, position in sorted(keys)]

@@ -1,6 +1,5 @@
 """Runs that a description shows without a record: a block that someone else wrote, and the rows of format 1."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from runcost_action.count.sums import add_tables, add_up, as_run, model_row, stage_row, table_of, totals_of, with_totals
+from runcost_action.publish.records import LARGEST_FIGURE
 from runcost_action.render import figures, markdown
 from runcost_action.render.block import PATCHMILLS_AGENT
 from runcost_action.report import USD, Cost, Origin, Run, RunHashes, Totals
@@ -17,8 +17,8 @@ from runcost_action.stages import KNOWN_STAGES, stage_label
 BLOCK_OF_ONE_RUN = "Earlier run"
 BLOCK_OF_AN_ISSUE = "Patchmill's runs"  # Newer Patchmill adds up all of an issue's runs, by phase.
 
-_COUNT = re.compile(r"(≥ )?(\d[\d,]{0,24})", re.ASCII)
-_AMOUNT = re.compile(r"(\$)?(\d[\d,]{0,24}(?:\.\d+)?)(?: ([^ (][^`]*))?", re.ASCII)
+_COUNT = re.compile(r"(≥ )?(\d[\d,]{0,18})", re.ASCII)
+_AMOUNT = re.compile(r"(\$)?(\d[\d,]{0,18}(?:\.\d+)?)(?: ([^ (][^`]*))?", re.ASCII)
 _AGENTS = re.compile(r"The figures come from the logs of (.+?); ")
 _LINK = re.compile(r"\[(.*)\]\((\S+)\)")
 _STAGE_OF_LABEL = {label: stage for stage, label in KNOWN_STAGES.items()}
@@ -48,15 +48,13 @@ def block_run(block: str) -> Run | None:
     total = next((shown_totals(*cells[2:]) for cells in rows if cells[0] == "**Total**"), None)
     if total is None:
         return None
-    by_stage = []
-    for label, model, *shown in rows[2:]:
-        if not label.startswith("**"):
-            totals, stage = shown_totals(*shown), markdown.plain(label)
-            row = stage_row(_STAGE_OF_LABEL.get(stage, stage), [model_row(markdown.plain(model), totals)], totals)
-            by_stage.append(table_of([row], totals))
-    table = add_tables(by_stage)
-    # The rounded rows may add up to a little more or less than the total, which is the better figure.
-    run = with_totals(as_run(table), total) if same_tokens(table, total) else as_run(total)
+    names = [cells[:2] for cells in rows[2:] if not cells[0].startswith("**")]
+    parts = [shown_totals(*cells[2:]) for cells in rows[2:] if not cells[0].startswith("**")]
+    tables = []
+    for (label, model), part in zip(names, _adding_up_to(total, parts), strict=False):
+        stage = _STAGE_OF_LABEL.get(label, markdown.plain(label))
+        tables.append(table_of([stage_row(stage, [model_row(markdown.plain(model), part)], part)], part))
+    run = with_totals(as_run(add_tables(tables)), total)
     named = _AGENTS.search(block)
     return replace(
         run,
@@ -104,7 +102,7 @@ def format_1_run(cells: list[str]) -> Run | None:
         costs = [Cost(float(amount), unquote(code)) for amount, code in (item.split(":") for item in amounts.split())]
     except ValueError:
         return None
-    if not all(math.isfinite(cost.amount) for cost in costs):
+    if any(cost.amount > LARGEST_FIGURE for cost in costs):
         return None
     totals = totals_of(
         prompt_tokens=shown.prompt_tokens,
@@ -125,6 +123,25 @@ def format_1_run(cells: list[str]) -> Run | None:
         origin=Origin(run_url=link[2]) if link else None,
         stands_for=tuple(RunHashes(*pair.split("/")) for pair in identities.split(",")),
     )
+
+
+def _adding_up_to(total: Totals, parts: list[Totals]) -> list[Totals]:
+    """Rounded rows of $0.0563 and $0.1268 may have a total of $0.1830. The costliest row takes the difference.
+
+    Rows that are further from their total than that give no split.
+    """
+    summed = add_up(parts)
+    if not parts or not same_tokens(summed, total) or len(total.costs) > 1 or len(summed.costs) != len(total.costs):
+        return []
+    if not total.costs:
+        return parts
+    difference = total.costs[0].amount - summed.costs[0].amount
+    costliest = max(parts, key=lambda part: sum(cost.amount for cost in part.costs))
+    if not costliest.costs or abs(difference) > min(0.0001 * len(parts), costliest.costs[0].amount):
+        return []
+    exact = totals_of(costs=[Cost(costliest.costs[0].amount + difference, total.costs[0].currency)])
+    adjusted = replace(costliest, costs=exact.costs, estimated_cost_usd=exact.estimated_cost_usd)
+    return [adjusted if part is costliest else part for part in parts]
 
 
 def _rounded(totals: Totals) -> list[str]:

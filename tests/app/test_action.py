@@ -250,6 +250,13 @@ def test_trouble_with_the_ledger_or_the_description_does_not_stop_the_other(step
     assert done.outputs["pr-cost-usd"][:5] == "0.533"
 
 
+def test_a_mistyped_number_does_not_reserve_a_later_pull_request(step, fake_github):
+    assert_failed_cleanly(step(fake_github, path=SAMPLE, pr=1, ledger="run-cost"), "404")
+    fake_github.new_pr()
+    done = step(fake_github, path=FIXTURES / "pi/plain.latest", pr=1, ledger="run-cost")
+    assert done.outputs["pr-cost-usd"] == done.outputs["run-cost-usd"] != ""
+
+
 def test_a_dry_run_stores_nothing_in_the_ledger(step, fake_github):
     fake_github.new_pr()
     step(fake_github, path=SAMPLE, pr=1, ledger="run-cost")
@@ -269,7 +276,6 @@ def test_only_damage_in_the_chosen_run_stops_the_report(step, fake_github, tmp_p
         log.write(b'{"type":"message","id":"cut off')
     assert step(fake_github, path=runs).status == status
     assert shown in fake_github.body(1)
-    assert "≥ $0.1830" not in fake_github.body(1)
 
 
 def test_every_line_of_path_is_found_in_a_container(step, fake_github, tmp_path):

@@ -58,15 +58,15 @@ def test_patchmills_upload_needs_no_inputs(repo, tmp_path, upload):
 
 def test_patchmills_rewrite_needs_no_inputs(repo, tmp_path):
     sample, job = FIXTURES / "patchmill/kernel-two-runs", repo.start_job()
-    pulls = [repo.new_pr("Refs #7"), repo.new_pr((sample / "pr-body.md").read_text(encoding="utf-8"))]
+    pull = repo.new_pr((sample / "pr-body.md").read_text(encoding="utf-8"))
     runs = shutil.copytree(sample / "runs", tmp_path / "runs")
     for file in runs.rglob("*.json*"):
-        ours = pulls[0]["html_url"].removesuffix("1").encode()
+        ours = pull["html_url"].removesuffix("1").encode()
         file.write_bytes(file.read_bytes().replace(b"https://github.com/acme/demo/pull/", ours))
     job.upload("patchmill-sessions", runs)
     done = run_action(tmp_path, job.environ(tmp_path))
-    assert (done.outputs["pr-url"], done.warnings) == (pulls[1]["html_url"], [])
-    assert "this pull request: $0.3240 over 2 runs" in repo.body(2)
+    assert (done.outputs["pr-url"], done.warnings) == (pull["html_url"], [])
+    assert "this pull request: $0.3240 over 2 runs" in repo.body(1)
 
 
 def test_a_forks_logs_cannot_add_to_another_pull_request(repo, tmp_path):

@@ -37,7 +37,7 @@ def shows_the_sum(body, runs, *logs):
 def run(repo, act, tmp_path):
     def run_recipe(recipe, event, payload, agent, exit_status=0):
         """The script `agent` stands in for the step before run-cost's. No other step is run."""
-        workflow = yaml.load(recipe, yaml.BaseLoader)
+        workflow = yaml.safe_load(recipe.replace("\non:", "\n'on':"))  # YAML 1.1 takes a bare `on` for true.
         assert event in workflow["on"]
         (job,) = workflow["jobs"].values()
         *_, agents_step, our_step = job["steps"]
@@ -74,7 +74,7 @@ def test_claude_code_on_an_issue_and_then_on_comments(repo, run):
     body = repo.body(number)
     assert body.startswith("A description that the agent wrote.")
     assert shows_the_sum(body, 3, *(AGENTS / sample for sample in samples))
-    assert body.count("[Claude / claude](") == 3
+    assert body.count("[Claude / claude](") == 3, body
     assert body.count("), failed |") == 1
 
 

@@ -8,7 +8,7 @@ import pytest
 from runcost_action.errors import DescriptionError, ForgeError
 from runcost_action.forge.client import connect
 from runcost_action.forge.config import forge_config
-from runcost_action.forge.pull_requests import parse_reference
+from runcost_action.forge.pull_requests import check_server, parse_reference
 from runcost_action.forge.retry import MAX_WAIT_SECONDS
 from runcost_action.publish import editing
 from runcost_action.publish.editing import Edited, edit_description
@@ -58,6 +58,7 @@ class Client:
 
     def edit(self, pr=1, edit=add_cost, dry_run=False):
         reference = parse_reference(str(pr), self.forge.config)
+        check_server(self.forge, reference)
         return edit_description(self.forge, reference, edit, has_cost, dry_run=dry_run)
 
 

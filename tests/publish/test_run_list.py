@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from datetime import datetime
 
 import pytest
 from hypothesis import given, settings
@@ -14,12 +15,12 @@ from runcost_action.count.sums import as_run, totals_of
 from runcost_action.errors import DescriptionError
 from runcost_action.publish.description import read_region, splice
 from runcost_action.publish.options import Options
-from runcost_action.publish.records import RECORD
+from runcost_action.publish.records import RECORD, record_comment
 from runcost_action.publish.revision import Revision
 from runcost_action.publish.run_list import read_runs
 from runcost_action.publish.run_table import counted
 from runcost_action.render.markers import BLOCK, HISTORY
-from runcost_action.report import Origin
+from runcost_action.report import Cell, Origin, Span
 from tests.logs import FIXTURES, TWO_RUNS, answer, header, write_log, zip_of
 
 PR = 12
@@ -231,6 +232,25 @@ class TestEditsToTheDescription:
         assert usd(revised) == whole or (total(revised).estimated_cost_usd < whole and "≥" in headline(revised))
         assert publish(revised, CODEX) is revised
 
+    @pytest.mark.parametrize(
+        "fields",
+        [
+            {"started_at": datetime(2026, 1, 1)},
+            {"spans": (Span(cells=(Cell("a", "b", 1, 1, 1e308), Cell("a", "b", 1, 1, 1e308))),)},
+            {"spans": (Span(cells=(Cell("a", "b", 10**400, 1, 1),)),)},
+            {"spans": (Span(cells=(Cell("a", "b", 1, 1, -5),)),)},
+        ],
+    )
+    def test_an_invented_record_with_absurd_figures_is_not_counted(self, body, run, fields):
+        invented = record_comment("run", PR, replace(run(9).runs[0], **fields))
+        revised = publish(body.replace(HISTORY.end, f"{invented}\n{HISTORY.end}"), run(4, 8))
+        assert headline(revised) == "≥ $15.0000 over 4 runs"
+
+    def test_an_invented_record_cannot_add_to_the_total_unseen(self, body, run):
+        invented = record_comment("run", PR, run(9, 100, title="Invented").runs[0])
+        revised = publish(body.replace(HISTORY.end, f"{invented}\n{HISTORY.end}"), run(4, 8))
+        assert "<td>Invented</td>" in visible(revised)
+
     def test_a_description_copied_to_another_pull_request_brings_no_cost(self, body, run):
         assert read_runs(body, 13).runs == ()
         assert total(publish(body, run(4, 8), pr=13), 13).estimated_cost_usd == 8
@@ -266,6 +286,10 @@ class TestABlockWithNoRecord:
         assert headline(body) == "$0.2521 over 2 runs"
         assert "| Earlier run | — | Pi | 106,834 | 3,419 | $0.1830 " in body
         assert [stage.stage for stage in read_runs(body, PR).runs[0].stages] == [stage.stage for stage in PI.stages]
+
+    def test_has_stages_that_add_up_to_its_total(self):
+        (run,) = read_runs(PATCHMILLS_BODY.replace("$0.0563", "$0.0564"), PR).runs
+        assert sum(stage.estimated_cost_usd for stage in run.stages) == pytest.approx(0.1830, abs=1e-12)
 
     def test_gives_way_to_its_own_run(self):
         body = publish(PATCHMILLS_BODY, CLAUDE, PI)
@@ -341,7 +365,8 @@ class TestStoredFormats:
         assert "| Not counted: 2 earlier runs | — | — |" in body
 
     @pytest.mark.parametrize(
-        ("name", "runs", "cost", "unreadable"), [("description.md", 5, 0.0, 2), ("description-one-run.md", 1, 0.0, 0)]
+        ("name", "runs", "cost", "unreadable"),
+        [("description.md", 9, 1.85995685, 2), ("description-one-run.md", 1, 0.18303775, 0)],
     )
     def test_format_2_opens_whole(self, name, runs, cost, unreadable):
         listed = read_runs((FIXTURES / "version-2" / name).read_text(encoding="utf-8"), PR)
