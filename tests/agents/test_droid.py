@@ -66,6 +66,11 @@ def test_two_outputs_of_one_session_need_its_settings(tmp_path):
     assert report.tokens_complete
 
 
+def test_another_programs_token_usage_is_passed_over(tmp_path):
+    write_log(tmp_path / "app.json", {"tokenUsage": {"inputTokens": 5, "outputTokens": 5}})
+    assert summarize(upload(tmp_path, {"run": "droid-json"})).prompt_tokens == 40838
+
+
 def test_a_fork_tells_only_its_own_turn():
     prompts = [said(session)[0] for session in sessions(SAMPLES / "droid-both-fork")]
     assert sorted(prompts) == [("prompt", "Build it [[c]]"), ("prompt", "Plan it [[a]]")]

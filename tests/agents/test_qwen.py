@@ -31,6 +31,20 @@ def test_outputs_decide_the_stages_of_the_chats(tmp_path, with_output):
         assert by_stage(report)[stage] == true_stages("qwen-stream-resume-fork")[stage]
 
 
+@pytest.mark.parametrize(
+    ("case", "pattern"), [("qwen-stream-resume-fork", "review/*"), ("qwen-chats-compact", "projects/*/chats/*")]
+)
+def test_a_log_split_into_two_files_or_copied_early_counts_once(tmp_path, case, pattern):
+    due = tokens(summarize(SAMPLES / case))
+    (log,) = (upload(tmp_path, {"logs": case}) / "logs").glob(pattern)
+    lines = log.read_bytes().splitlines(keepends=True)
+    for cut in range(1, len(lines)):
+        write_log(log, *lines[:cut])
+        for rest in (lines[cut:], lines):
+            write_log(log.with_suffix(".2.jsonl"), *rest)
+            assert tokens(summarize(tmp_path)) == due, cut
+
+
 def test_a_resumed_output_alone_may_include_earlier_spending():
     report = summarize(SAMPLES / "qwen-stream-resume-fork/build")
     assert report.prompt_tokens == 58574

@@ -68,9 +68,8 @@ def _is_better_told(first: Response, copy: Response) -> bool:
     """A session's own transcript says more than output, than a fork's copy, and than a parent's progress records."""
     if copy.from_output or copy.origin:
         return False
-    return (
-        first.from_output or first.origin is not None or (copy.subagent is not None and copy.subagent == first.subagent)
-    )
+    is_same_subagent = copy.subagent is not None and copy.subagent == first.subagent
+    return first.from_output or first.origin is not None or is_same_subagent
 
 
 def _tell_apart(processes: list[Process], reused_ids: set[str]) -> None:
@@ -123,7 +122,8 @@ def _first_to_show(unrecorded: list[Process]) -> dict[str, Process]:
             if not response.subagent and not response.origin:
                 first = shown_by.setdefault(response.key, owner)
                 # While Claude Code runs, its transcript may be a response ahead of its output.
-                owner = first if first.is_output and not process.is_output and response.ending != "answer" else process
+                output_goes_on = first.is_output and not process.is_output and response.ending != "answer"
+                owner = first if output_goes_on else process
     return shown_by
 
 

@@ -78,8 +78,10 @@ class _Steps:
         """A transcript knows a subagent by its id, and output by the call that started it."""
         threads: dict[str | None, list[Response]] = defaultdict(list)
         for response in responses:
-            subagent = response.subagent
-            threads[subagent and (self._subagents[subagent].started_by or subagent)].append(response)
+            thread = response.subagent
+            if thread is not None:
+                thread = self._subagents[thread].started_by or thread
+            threads[thread].append(response)
         return threads
 
     def _step(

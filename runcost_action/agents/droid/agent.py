@@ -28,15 +28,17 @@ RESUMED = gap(
 
 
 def _is_output(record: Probe) -> bool:
-    return "session_id" in record
+    return "type" in record and "session_id" in record and "claude_code_version" not in record
 
 
 def _is_settings(record: Probe) -> bool:
-    return "type" not in record and "inputTokens" in record.inner("tokenUsage")
+    return "assistantActiveTimeMs" in record or "factoryCredits" in record.inner("tokenUsage")
 
 
 def _is_session(record: Probe) -> bool:
-    return record.get("type") in ("session_start", "message", "agent_turn_outcome")
+    if record.get("type") == "session_start":
+        return "title" in record or "cwd" in record
+    return record.get("type") in ("message", "agent_turn_outcome")
 
 
 class _Found(NamedTuple):

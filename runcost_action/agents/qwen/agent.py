@@ -39,12 +39,32 @@ def _is_output(record: Probe) -> bool:
 
 
 def _is_chat(record: Probe) -> bool:
-    return "uuid" in record and "sessionId" in record
+    return (
+        "uuid" in record and "sessionId" in record and ("systemPayload" in record or "parts" in record.inner("message"))
+    )
 
 
 def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
-    forks = _Forks([trace for log in logs for trace in log.facts])
-    return reconcile(RULES, [replace(log, facts=[forks.settle(trace) for trace in log.facts]) for log in logs])
+    found = _whole_outputs({trace: log for log in logs for trace in log.facts})
+    forks = _Forks(list(found))
+    return reconcile(RULES, [replace(log, facts=[forks.settle(trace)]) for trace, log in found.items()])
+
+
+def _whole_outputs(found: dict[Trace, Log[Trace]]) -> dict[Trace, Log[Trace]]:
+    """Leaves out early copies of an output, and joins an output that lacks its `init` to the file before it."""
+    in_finished = {usage.key for trace in found if trace.total for usage in trace.turns[0].usage}
+    unfinished = [trace for trace in found if trace.is_output and not trace.total and trace.turns[0].usage]
+    early_copies = {trace for trace in unfinished if trace.turns[0].usage[0].key in in_finished}
+    whole = {trace: log for trace, log in found.items() if trace not in early_copies}
+    heads = {(trace.session, found[trace].stage): trace for trace in unfinished if trace in whole}
+    for tail, log in found.items():
+        if tail.total and tail.transcript == "0" and (head := heads.pop((tail.session, log.stage), None)):
+            first, second = head.turns[0], tail.turns[0]
+            usage = first.usage + [replace(spent, file=log.file) for spent in second.usage]
+            turn = replace(second, usage=usage, subagents=first.subagents + second.subagents)
+            whole[replace(head, turns=[turn], total=tail.total, model=tail.model or head.model)] = whole.pop(head)
+            del whole[tail]
+    return whole
 
 
 class _Forks:

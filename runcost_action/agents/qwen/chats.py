@@ -77,6 +77,7 @@ class _Chat:
         self.main = Trace(first.session_id, started=epoch_ms(first.timestamp), project=first.cwd)
         self.subagents: dict[str, Trace] = {}
         self._records = records
+        self._first_line = first.uuid  # Names the first turn of a file that has lost its prompt.
         self._reached = Counts()
         self._calls: list[str] = []  # Those of the last response.
 
@@ -103,7 +104,7 @@ class _Chat:
         return turn
 
     def _turn(self, line: Line) -> Turn:
-        return self.main.turns[-1] if self.main.turns else self._start_turn(line, "")
+        return self.main.turns[-1] if self.main.turns else self._start_turn(line, self._first_line)
 
     def _add_answer(self, line: Line) -> None:
         turn, parts = self._turn(line), line.message.parts if line.message else []

@@ -106,7 +106,7 @@ class ChatNarrator:
 
     def add(self, line: _Line) -> None:
         self._transcripts.at = epoch_ms(line.timestamp)
-        if line.type == "user" and not line.agent_id:
+        if not self._turn or (line.type == "user" and not line.agent_id):
             self._turn = line.uuid
         transcript = self._transcripts[line.agent_id or self._turn]
         if line.subtype == "chat_compression":

@@ -62,7 +62,7 @@ def counts_of(prompt: int, cached: int | None, output: int, thoughts: int | None
 def scan_output(records: Records[Event]) -> list[Trace]:
     """Each `init` starts a process. Its results are running totals, so the last one counts."""
     traces: list[Trace] = []
-    inits = 0
+    inits = 0  # The narrator's key.
     for event in records:
         inits += event.subtype == "init"
         if not traces or event.subtype == "init" or event.session_id not in (None, traces[-1].session):
