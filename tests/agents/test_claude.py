@@ -304,6 +304,15 @@ def test_a_result_without_usage_by_model(tmp_path):
     assert (by_model(report), report.complete, report.tokens_complete) == ({SONNET: (20, 50, 0.1)}, True, False)
 
 
+@pytest.mark.parametrize(
+    ("subtype", "code"), [("error_max_turns", "turn-limit"), ("error_max_budget_usd", "spending-limit")]
+)
+def test_a_run_that_hit_a_limit_says_so_and_is_complete(tmp_path, subtype, code):
+    report = summarize(write_log(tmp_path / "out.json", result(ONE, subtype=subtype)))
+    assert codes(report) == [code]
+    assert report.complete
+
+
 def test_a_crash_result_of_zeros_is_no_total(tmp_path):
     crash = result({}, turn=(0, 0), subtype="error_during_execution")
     report = summarize(write_log(tmp_path / "out.jsonl", init(), event("m"), crash))

@@ -32,6 +32,8 @@ MAIN_LOOP_ONLY = Caveat(
     "A Claude Code result has no usage by model, so its tokens may leave out subagents. Its cost is whole.",
     lowers_tokens=True,
 )
+TURN_LIMIT = Caveat("turn-limit", "The run stopped at its turn limit.")
+SPENDING_LIMIT = Caveat("spending-limit", "The run stopped at its spending limit.")
 GUESSED = Caveat("claude-guessed-cost", "Claude Code did not know a model's price, so its recorded cost is a guess.")
 FORKED = Caveat(
     "claude-forked",

@@ -66,7 +66,7 @@ def _merge_copies(processes: list[Process]) -> _Free:
 
 def _is_better_told(first: Response, copy: Response) -> bool:
     """A session's own transcript says more than output, than a fork's copy, and than a parent's progress records."""
-    if copy.from_output or copy.origin:
+    if copy.from_output or copy.origin or copy.source == first.source:
         return False
     is_same_subagent = copy.subagent is not None and copy.subagent == first.subagent
     return first.from_output or first.origin is not None or is_same_subagent

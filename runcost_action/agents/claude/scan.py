@@ -264,7 +264,7 @@ def _result(records: Records[Event], event: Event) -> Total | None:
         outcome=_outcome(event),
         duration_ms=None if event.duration_ms is None else max(round(event.duration_ms), 0),
         subagent_running=event.subagent_stats is not None and event.subagent_stats.running > 0,
-        crashed=event.subtype == "error_during_execution",
+        subtype=event.subtype,
     )
 
 

@@ -163,8 +163,11 @@ class _Steps:
 
     def _caveats(self, process: Process, outcome: Outcome | None) -> list[Caveat]:
         has_placeholders = any(r.ending is None and r.kind != "sum" for r in process.uncovered)
+        subtypes = {total.subtype for total in process.totals}
         if process.total:
             applies = {
+                caveats.TURN_LIMIT: "error_max_turns" in subtypes,
+                caveats.SPENDING_LIMIT: "error_max_budget_usd" in subtypes,
                 caveats.BEYOND_TOTAL: bool(process.uncovered),
                 caveats.SUBAGENT_RUNNING: process.subagent_running,
                 caveats.GUESSED: any(total.guessed for total in process.totals),
@@ -173,7 +176,7 @@ class _Steps:
                 caveats.FORKED: any(copy.session not in self._recorded for copy in process.carried),
             }
         elif process.is_output:
-            crashed = not process.totals or process.totals[-1].crashed
+            crashed = not process.totals or "error_during_execution" in subtypes
             lacks_counts = has_placeholders if process.uncovered else crashed
             applies = {caveats.NO_RESULT: lacks_counts, KILLED: bool(process.uncovered) and not lacks_counts}
         else:
