@@ -37,7 +37,7 @@ _TEXTS = (
     (rb"OpenAI Codex v\d.*\n.*-{4}\r?\n.*workdir: ", CODEX_TEXT),
     (rb'(?m)^(?:\S+Z )?\[\d+\] (?:RunStarted|AgentStep\w+|AgentChunk) \{"', FACTORY_CONSOLE),
     (rb"(?m)^# aider chat started at \d|^(?:\S+Z )?Aider v\d+\.\d+", AIDER),
-    (rb"(?m)^(?:\S+Z )?(?:starting|resuming) session \| provider: ", GOOSE),
+    (rb"(?m)^(?:\S+Z )?(?:starting|resuming) session \| provider: |L L +goose is ready", GOOSE),
 )
 _DATABASES = (
     (rb"CREATE TABLE (?:IF NOT EXISTS )?\W?sessions\W[^;]{0,2000}?accumulated_total_tokens", GOOSE),

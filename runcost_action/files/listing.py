@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from runcost_action import limits
 from runcost_action.errors import InputError
-from runcost_action.files.scratch import closing_archives as closing_archives
 
 BUFFER_BYTES = 2**16
 _LARGEST_BUFFER = 2**17  # A larger one would be mapped, and paged in, anew for each file.

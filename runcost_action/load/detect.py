@@ -93,7 +93,9 @@ def _recognise_database(file: LogFile, head: bytes) -> Recognised | Unrecognised
 def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recognised | Unrecognised:
     lines, json_lines = read_lines(file, stream), is_json_lines(file)
     kept: list[bytes] = []
-    offset, unjudged_from, not_json, is_torn = 0, BUFFER_BYTES, None, False
+    not_json: Problem | None = None
+    last_torn = b""
+    offset, unjudged_from = 0, BUFFER_BYTES
     for line in lines:
         joined = join_document(file, line, lines) if opens_document(line) else iter((line,))
         for text in joined:
@@ -109,7 +111,7 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
                     return Recognised(*match, probe, texts, by_line=json_lines and text is line)
             if not parts.is_json:
                 not_json = not_json or Problem(offset, NOT_JSON)
-                is_torn = is_torn or (parts.is_torn and offset < len(head))
+                last_torn = text[:BUFFER_BYTES] if parts.is_torn else last_torn
             if offset < BUFFER_BYTES:
                 kept.append(text)
             offset += len(text)
@@ -120,8 +122,8 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
     if not not_json:
         return Unrecognised()
     caveat = _unread(file, head)
-    if not caveat and (is_torn or _BROKEN_DOCUMENT.match(head)):
-        caveat = _broken_log(head)
+    if not caveat and (last_torn or _BROKEN_DOCUMENT.match(head)):
+        caveat = _broken_log(head + b"\n" + last_torn)
     return Unrecognised(caveat=caveat, not_json=not_json)
 
 
@@ -142,9 +144,9 @@ def _unread(file: LogFile, head: bytes) -> Caveat | None:
     return caveat_of(file.name, head)
 
 
-def _broken_log(head: bytes) -> Caveat | None:
+def _broken_log(text: bytes) -> Caveat | None:
     for _, log_format in readers.all_formats():
-        if log_format.signature and re.search(log_format.signature, head):
+        if log_format.signature and re.search(log_format.signature, text):
             return gap("unreadable-log", f"A file looks like {log_format.name}, but it is cut short or not valid JSON.")
     return None
 

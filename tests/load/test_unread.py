@@ -32,6 +32,7 @@ NOT_READ = [
     ("Goose", "out.jsonl", lines(GOOSE_MESSAGE)),
     ("Goose", "out.jsonl", lines({"type": "complete", "total_tokens": 900})),
     ("Goose", "out.json", lines({"messages": [], "metadata": {"total_tokens": 900, "status": "completed"}})),
+    ("Goose", "out.log", b"starting session | provider: openai model: gpt-5.5\n"),
     ("Aider", "analytics.jsonl", lines({"event": "launched", "properties": {}}, AIDER_EVENT)),
     ("Aider", "out.log", b"Aider v0.86.2\nTokens: 2.3k sent, 40 received.\n"),
     ("Aider", ".aider.chat.history.md", b"\n# aider chat started at 2027-01-02 08:41:00\n"),
@@ -84,9 +85,10 @@ def test_the_empty_session_file_that_patchmill_makes_in_advance_is_normal(tmp_pa
     assert codes(summarize(tmp_path)) == []
 
 
-def test_a_cut_document_with_an_agents_signature_is_a_lower_bound(tmp_path):
+@pytest.mark.parametrize("before", [b"", b"npm warn deprecated\n" * 20_000], ids=["alone", "late"])
+def test_a_cut_document_with_an_agents_signature_is_a_lower_bound(tmp_path, before):
     write_log(tmp_path / "claude.jsonl", CLAUDE)
-    write_log(tmp_path / "gemini.log", (FIXTURES / "agents/gemini-json/stdout.log").read_bytes()[:400])
+    write_log(tmp_path / "gemini.log", before, (FIXTURES / "agents/gemini-json/stdout.log").read_bytes()[:400])
     report = summarize(tmp_path)
     assert (report.complete, codes(report)) == (False, ["unreadable-log"])
 
