@@ -60,7 +60,12 @@ class Parts(NamedTuple):
 
     prefix: bytes  # Without a BOM, a job log's timestamp and the like.
     records: list[Probe]
-    rest: bytes
+    rest: bytes  # The start of what follows the records, or else of any text between them.
+
+    @property
+    def is_fragment(self) -> bool:
+        """Whether it is the end of a broken record, like `5,"usage":{"a":1}}`. Its "records" are then mere values."""
+        return b'":' in self.prefix and bool(self.rest)
 
     @property
     def is_json(self) -> bool:
@@ -88,7 +93,7 @@ def opens_document(line: bytes) -> bool:
     end = line[-8:].rstrip()
     if not end.endswith((b"{", b"[")):
         return False
-    return end[-2:-1] in (b"}", b"]") or (len(line) < _LONGEST_PREFIX and b'":' not in line)
+    return end[-2:-1] in (b"}", b"]") or b'":' not in line
 
 
 def join_documents(file: LogFile, lines: Iterator[bytes]) -> Iterator[bytes]:
@@ -126,7 +131,7 @@ def join_document(file: LogFile, first: bytes, lines: Iterator[bytes]) -> Iterat
 def _prefix_pattern(first: bytes) -> re.Pattern[bytes] | None:
     """Matches what a log puts before each line, such as `12:00:01 agent-1 | `, whatever its digits."""
     prefix = first.removeprefix(b"\xef\xbb\xbf").rstrip().rstrip(b"[{")
-    if not prefix.strip() or b'":' in prefix:
+    if not prefix.strip() or b'":' in prefix or len(prefix) > _LONGEST_PREFIX:
         return None
     return re.compile(rb"\d+".join(map(re.escape, re.split(rb"\d+", prefix))))
 
@@ -138,7 +143,7 @@ def take_apart(text: bytes) -> Parts:
         pass
     framing = _FRAMING.match(text, 0, 256)
     start = framing.end() if framing else 0
-    opening = _RECORD_START.search(text, start, start + _LONGEST_PREFIX)
+    opening = _RECORD_START.search(text, start)
     if not opening:
         return Parts(b"", [], text[start : start + _LONGEST_PREFIX].strip())
     prefix, position = text[start : opening.start()], 0
@@ -146,10 +151,12 @@ def take_apart(text: bytes) -> Parts:
         return Parts(b"", [], prefix)
     mended = memoryview(repair(text, opening.start()))
     records: list[Probe] = []
-    while _RECORD_START.match(mended, position) and (length := _value_length(mended[position:])):
-        records += _objects(msgspec.Raw(mended[position : position + length]))
-        position += length
-    return Parts(prefix, records, bytes(mended[position : position + _LONGEST_PREFIX]).strip())
+    between = b""
+    while (found := _RECORD_START.search(mended, position)) and (length := _value_length(mended[found.start() :])):
+        between = between or bytes(mended[position : min(found.start(), position + _LONGEST_PREFIX)])
+        position = found.start() + length
+        records += _objects(msgspec.Raw(mended[found.start() : position]))
+    return Parts(prefix, records, (bytes(mended[position : position + _LONGEST_PREFIX]) or between).strip())
 
 
 def objects_in(text: bytes) -> list[Probe]:

@@ -148,8 +148,7 @@ class Records(Generic[Record]):
     def _look_closer(self, text: bytes) -> Iterator[Record]:
         limits.check_record(self.file.name, len(text) - text.endswith(b"\n"))
         parts = take_apart(text)
-        # Text with `":` is the end of a broken record, and what follows it is only a value inside that record.
-        probes = [] if b'":' in parts.prefix or (parts.prefix and self.medium is Medium.STRICT) else parts.records
+        probes = [] if parts.is_fragment or (parts.prefix and self.medium is Medium.STRICT) else parts.records
         for probe in probes:
             self._inspect(probe)
             if not parts.prefix or self._dialect.recognises(probe):

@@ -101,7 +101,7 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
         for text in joined:
             limits.check_record(file.name, len(text) - text.endswith(b"\n"))
             parts = take_apart(text)
-            for probe in parts.records if b'":' not in parts.prefix else ():
+            for probe in () if parts.is_fragment else parts.records:
                 if not (match := readers.format_of(probe)):
                     continue
                 is_quoted = not json_lines and bool(not_json or parts.prefix)

@@ -33,15 +33,16 @@ def prefixed(text, prefix):
         lambda text: b"Error: boom {\n" + text,
         lambda text: b'Retrying: {"code": 529} after 2s\n' + text + b'\nAPI error: {"message": "cut sho\n',
         lambda text: text.rstrip() + b" exit 0\n{\n  code: 'EPIPE'\n}\n",
+        lambda text: b"\rspinning" * 1000 + text,
         lambda text: b"npm warn deprecated\n" * 20_000 + text,
     ],
-    ids=["job-log", "compose", "logger", "notice", "code", "brace", "quoted", "after", "late"],
+    ids=["job-log", "compose", "logger", "notice", "code", "brace", "quoted", "after", "spinner", "late"],
 )
 def test_text_around_the_records_changes_nothing(tmp_path, name, clean, change):
     assert summarize(write_log(tmp_path / name, change(clean))) == summarize(write_log(tmp_path / name, clean))
 
 
-@pytest.mark.parametrize("separator", [b"", b" ", b"\r"])
+@pytest.mark.parametrize("separator", [b"", b" ", b"\r", b" retrying "])
 def test_records_on_one_line_are_all_read(tmp_path, separator):
     clean = summarize(write_log(tmp_path / "out.jsonl", STREAM))
     assert summarize(write_log(tmp_path / "out.jsonl", STREAM.replace(b"\n", separator))) == clean
@@ -70,3 +71,8 @@ def test_a_line_is_taken_apart_at_the_end_of_each_record():
     assert parts.prefix == b"agent-1 | "
     assert [list(record.fields) for record in parts.records] == [["a"], ["b"], ["c"]]
     assert parts.rest == b"done"
+
+
+def test_a_record_after_a_message_with_quotes_is_read(tmp_path):
+    report = summarize(write_log(tmp_path / "out.log", *LINES[:-1], b'Warning "mcp": slow ', LINES[-1]))
+    assert report == summarize(write_log(tmp_path / "out.log", STREAM))
