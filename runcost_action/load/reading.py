@@ -36,8 +36,9 @@ class Reading(Struct, kw_only=True):
     saved_reports: list[tuple[LogFile, bytes]] = []
     damage: list[Damage] = []
     caveats: list[Caveat] = []
-    unread: list[tuple[LogFile, Caveat]] = []  # Files that hint at spending and give no figures.
+    unread: list[tuple[LogFile, Caveat]] = []  # Files that hint at spending which could not be read from them.
     logs: dict[LogFile, Format] = {}
+    run_of: dict[LogFile, str] = {}  # For the files in a run's folder, the run's id.
     passed_over: int = 0
     scratch: Scratch = field(default_factory=Scratch)  # Holds the logs that were unpacked.
 
@@ -66,10 +67,10 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
             by_module[scanned.module].append(log)
             reading.logs[file] = log.format
             if scanned.caveat:
-                reading.caveats.append(scanned.caveat)
+                reading.unread.append((file, scanned.caveat))
     reading.saved_reports = [(log.file, text) for log in by_module[readers.SAVED_REPORTS] for text in log.facts]
 
-    run_of = {item.file: item.place.run for item in inputs if item.place.run}
+    run_of = reading.run_of = {item.file: item.place.run for item in inputs if item.place.run}
     of_other_runs: set[str] = set()
     for agent in AGENTS:
         if agent.module in by_module:
@@ -77,7 +78,7 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
     check_named_run(selection, reading.choices)
 
     sessions = [session for of_agent in reading.sessions for session in of_agent]
-    reading.unread = list(unread_files(inputs, sources, sessions))
+    reading.unread += unread_files(inputs, sources, sessions)
     noted = {file for file, _ in reading.unread}
     reading.passed_over = sum(not item.scanned.module and item.file not in noted for item in inputs)
     return reading

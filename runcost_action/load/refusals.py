@@ -32,7 +32,8 @@ def no_usage_error(reading: Reading, sessions: list[Session], caveats: list[Cave
         said.append("Give run-cost a whole log of an agent that it reads.")
     elif not said:
         said.append(_what_to_check(reading))
-    counts = f"logs: {len(reading.logs):,}, other files: {reading.passed_over + len(reading.unread):,}"
+    others = reading.passed_over + len({file for file, _ in reading.unread} - reading.logs.keys())
+    counts = f"logs: {len(reading.logs):,}, other files: {others:,}"
     return NoUsageError(f"No usage was found in the input ({counts}).", " ".join(said))
 
 
