@@ -53,11 +53,6 @@ class Target:
         return self._forge
 
     @property
-    def may_be_named(self) -> bool:
-        """By `pr`, `branch` or the event."""
-        return bool(self._pr or self._branch or self._of_event or (self._forge and self._error))
-
-    @property
     def expected(self) -> tuple[str, int] | None:
         """The pull request that is known before any log is read."""
         reference = self._given or self._of_event
@@ -250,13 +245,3 @@ def _refuse_anothers_run(choices: list[Choice], urls: list[str], reference: Refe
                 f"The agent's run belongs to {url}, so it was not published on {reference.url}.",
                 "Check `pr` and `run-id`, or give the logs and name the run with `agent-run` to publish it there.",
             )
-
-
-def reason_to_skip(choices: list[Choice], *, has_pull_request: bool) -> str | None:
-    """Why there is nothing to publish on, when Patchmill's own result says so."""
-    statuses = {choice.run.status for choice in choices}
-    if statuses == {MERGED} and not (has_pull_request and all(choice.by_name for choice in choices)):
-        return "Patchmill merged this run directly, so it has no pull request."
-    if statuses and statuses <= MADE_NO_PULL_REQUEST | {MERGED} and not has_pull_request:
-        return f"Patchmill's run made no pull request: its status is {min(map(str, statuses))}."
-    return None

@@ -196,3 +196,23 @@ class TestAFork:
     def test_a_comment_on_our_own_pull_request_is_no_forks(self, fake_github, tmp_path):
         environ = on_comment(tmp_path, fake_github.new_pr())
         assert work(place(fake_github, environ, branch="follow-up")) == (None, None, "follow-up")
+
+
+class TestAPatchmillRunThatStopped:
+    def test_it_goes_on_the_open_pull_request_of_its_issue(self, fake_github, tmp_path):
+        runs = patchmill_runs(tmp_path, None, "blocked")
+        fake_github.new_pr("Closes #8")
+        assert run_action(tmp_path, fake_github.environ(), path=runs).status == "skipped"
+        pull = fake_github.new_pr("Closes #7")
+        assert run_action(tmp_path, fake_github.environ(), path=runs).outputs["pr-url"] == pull["html_url"]
+
+    def test_it_goes_on_the_pull_request_of_its_plan(self, fake_github, tmp_path):
+        runs = patchmill_runs(tmp_path, fake_github.new_pr()["html_url"], "stopped")
+        assert run_action(tmp_path, fake_github.environ(), path=runs).status == "updated"
+
+    def test_it_stays_off_a_persons_unrelated_pull_request(self, fake_github, tmp_path):
+        environ = fake_github.environ() | on_pull_request(tmp_path, fake_github.new_pr())
+        done = run_action(tmp_path, environ, path=patchmill_runs(tmp_path, None, "blocked"), fail_on="any")
+        assert (done.status, done.exit_status) == ("skipped", 0)
+        assert done.warnings == []
+        assert fake_github.writes == []
