@@ -250,7 +250,8 @@ class _Thread:
         if announced:
             self.turn.subagents = []
         self._end_turn()
-        inherited = self._trace.forked_from is not None and _predates(name, self._id)
+        may_be_fork = self._trace.forked_from is not None or self._header is None
+        inherited = may_be_fork and _predates(name, self._id)
         if self._trace.turns and self._trace.turns[-1].inherited and not inherited:
             self._highest = None  # The parent may have spent more than the fork replays.
         self.turn = Turn(name, started=epoch_ms(timestamp), outcome="unfinished" if name else None, inherited=inherited)
