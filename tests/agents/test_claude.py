@@ -1,5 +1,4 @@
 import json
-from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -8,7 +7,7 @@ import runcost_action
 from runcost_action.agents.claude import agent as claude
 from runcost_action.agents.shared.session import Pricing, epoch_ms
 from runcost_action.errors import DamagedLogError, NoUsageError, RunCostError
-from runcost_action.files.lines import objects_in
+from runcost_action.files.lines import take_apart
 from runcost_action.report import Context
 from tests.agents.claude_logs import (
     HAIKU,
@@ -107,6 +106,13 @@ def test_one_hour_cache_writes_are_estimated_at_their_own_rate(tmp_path):
     writes = {"cache_creation_input_tokens": 344139, "cache_creation": {"ephemeral_1h_input_tokens": 344139}}
     log = write_log(tmp_path / "s.jsonl", line("m", model="claude-opus-4-5", fresh=0, output=0, **writes))
     assert summarize(log, estimate_missing_cost=True).estimated_cost_usd == pytest.approx(3.44139)
+
+
+def test_a_total_keeps_its_one_hour_cache_writes():
+    (log,) = (SAMPLES / "claude-json-1m").iterdir()
+    (recorded,) = json.loads(log.read_bytes())["modelUsage"].values()
+    (usage,) = usage_of(log)
+    assert 0 < usage.pricing.cache_write_1h == recorded["cacheCreationEphemeral1hInputTokens"]
 
 
 def test_unknown_model_cost_is_kept_and_called_a_guess(tmp_path):
@@ -463,10 +469,7 @@ def test_other_agents_records_are_not_claimed():
     found = [path for folder in ("agents", "pi", "acp", "look-alikes") for path in (FIXTURES / folder).rglob("*.json*")]
     files = [path for path in found if "claude" not in str(path.relative_to(FIXTURES))]
     lines = [text for path in files for text in path.read_bytes().splitlines() if text.endswith(b"}")]
-    probes = []
-    for text in lines:
-        with suppress(ValueError):
-            probes += objects_in(text)
+    probes = [probe for text in lines for probe in take_apart(text).records]
     assert len(probes) > 100
     assert not [probe.text for probe in probes for found in claude.AGENT.formats if found.recognises(probe)]
 

@@ -54,6 +54,7 @@ class ModelUsage(Struct, rename="camel", gc=False):
     cost: Amount = field(name="costUSD")
     cache_read_input_tokens: Count = 0
     cache_creation_input_tokens: Count = 0
+    long_writes: Count = field(default=0, name="cacheCreationEphemeral1hInputTokens")
     thinking_tokens: Count | None = None
     context_window: Count | None = None
     cost_basis: str | None = None

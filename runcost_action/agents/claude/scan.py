@@ -158,7 +158,8 @@ def scan_transcript(records: Records[Entry]) -> list[Part]:
         elif kind == "cost-state":
             models = _priced(records, _by_model(entry.model_usage or {}), entry.total_cost)
             if models is not None:
-                parts.close(Total(models, guessed=entry.has_unknown_model_cost, began=entry.start_time))
+                guessed, long_writes = entry.has_unknown_model_cost, _long_writes(entry.model_usage or {})
+                parts.close(Total(models, guessed=guessed, began=entry.start_time, long_writes=long_writes))
         elif entry.subtype == "compact_boundary":
             parts.part.compactions.append(epoch_ms(time))
     return parts.finish()
@@ -261,6 +262,7 @@ def _result(records: Records[Event], event: Event) -> Total | None:
         main_loop=main_loop,
         main_loop_only=main_loop_only,
         windows={_model(name): spent.context_window for name, spent in by_model.items() if spent.context_window},
+        long_writes=_long_writes(by_model),
         outcome=_outcome(event),
         duration_ms=None if event.duration_ms is None else max(round(event.duration_ms), 0),
         subagent_running=event.subagent_stats is not None and event.subagent_stats.running > 0,
@@ -295,6 +297,10 @@ def _by_model(usage: dict[str, ModelUsage]) -> ByModel:
             model = _model(name)
             models[model] = models[model] + counts if model in models else counts
     return models
+
+
+def _long_writes(usage: dict[str, ModelUsage]) -> dict[str, int]:
+    return {_model(name): spent.long_writes for name, spent in usage.items() if spent.long_writes}
 
 
 @lru_cache(maxsize=256)

@@ -12,8 +12,8 @@ from runcost_action.agents.claude.parts import Response, Subagent, sum_of, time_
 from runcost_action.agents.claude.processes import Process
 from runcost_action.agents.shared import measures
 from runcost_action.agents.shared.caveats import KILLED
-from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
-from runcost_action.agents.shared.session import Caveat, Session, Usage
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import Caveat, Pricing, Session, Usage
 from runcost_action.files.listing import LogFile
 from runcost_action.report import Outcome
 
@@ -239,7 +239,11 @@ def _share_usage(process: Process, model: str, counts: Counts) -> Usage:
     key = f"{process.session} {model} {tokens} {total.cost or 0:.6f}"
     if not (process.total and process.may_carry_over):  # Its count began at zero, so another's may have ended alike.
         key += f" {process.totals[0].uuid}"
-    usage = counts.usage(key, model or None, at=process.ended, pricing=SEVERAL_RESPONSES, kind="sum")
+    long_writes = max(recorded.long_writes.get(model, 0) for recorded in process.totals)
+    if long_writes and process.total and process.total[model].cache_write:  # A resume has its part of them.
+        long_writes = long_writes * counts.cache_write // process.total[model].cache_write
+    pricing = Pricing(one_response=False, cache_write_1h=long_writes)
+    usage = counts.usage(key, model or None, at=process.ended, pricing=pricing, kind="sum")
     return replace(usage, has_tokens=False) if counts.cost and not counts.tokens else usage
 
 
