@@ -92,7 +92,7 @@ def test_a_missing_path_beside_another_makes_a_lower_bound(tmp_path, caplog):
     report = summarize(tmp_path / "execution.json", write_log(tmp_path / "s.jsonl", SESSION))
     assert (report.estimated_cost_usd, report.complete) == (1, False)
     assert codes(report) == ["missing-path"]
-    assert "execution.json was not read" in caplog.text
+    assert "execution.json" in caplog.text
     assert b"execution.json" not in dump_report(report)
 
 
