@@ -159,14 +159,6 @@ def take_apart(text: bytes) -> Parts:
     return Parts(prefix, records, (bytes(mended[position : position + _LONGEST_PREFIX]) or between).strip())
 
 
-def objects_in(text: bytes) -> list[Probe]:
-    """The records in `text`. Raises one of JSON_FAULTS if it holds anything else."""
-    parts = take_apart(text)
-    if parts.rest:
-        raise msgspec.DecodeError("not JSON")
-    return parts.records
-
-
 def repair(text: bytes, start: int = 0) -> bytes:
     """Replace what agents really write but msgspec rejects: bad UTF-8 and lone surrogates."""
     view, mended, done = memoryview(text), BytesIO(), start  # A line may be too long to copy twice.

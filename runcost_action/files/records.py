@@ -64,7 +64,7 @@ def decoder(record_type: Any) -> Callable[[Any], Any]:
 
 @cache
 def _familiar_kinds(*_dialect: Any) -> set[bytes]:
-    """Shared by all the histories of one format, which reads thousands of small files a fifth faster."""
+    """Shared by all the histories of one format. Inspecting each small file anew took a fifth of the time."""
     return set()
 
 
