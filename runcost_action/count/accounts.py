@@ -20,6 +20,7 @@ from runcost_action.count.responses import ResponseCosts
 from runcost_action.count.steps import steps_of
 from runcost_action.count.sums import add_tables, as_report
 from runcost_action.count.tally import Tally, tally
+from runcost_action.files.listing import LogFile
 from runcost_action.load.reading import Reading
 from runcost_action.load.refusals import damage_error, no_usage_error
 from runcost_action.report import Report, Run
@@ -36,7 +37,7 @@ class Counted(NamedTuple):
 
     groups: list[tuple[RunInfo | None, list[Tally]]]  # For each run, its sessions.
     runs: list[Run]  # One for each group, and then Patchmill's saved totals.
-    caveats: list[Caveat]  # Those that belong to no one session. They lower every run's total.
+    caveats: list[Caveat]  # Those that belong to no one session. They lower the total.
     costs: ResponseCosts
     why_no_cost: Caveat
 
@@ -87,9 +88,8 @@ def count_logs(
             replace(session, caveats=(*session.caveats, notices.PARTIAL)) if session.file in damaged_files else session
             for session in sessions
         ]
-    caveats = [*copy_caveats, *reading.caveats, *(caveat for _, caveat in reading.unread)]
-    if damage:
-        caveats.append(notices.PARTIAL)
+    general = [*copy_caveats, *reading.caveats]
+    of_files = [*reading.unread, *((item.file, notices.PARTIAL) for item in damage)]
 
     why_no_cost = notices.NO_PRICE if estimate_missing_cost else notices.NO_COST
     try:
@@ -103,25 +103,39 @@ def count_logs(
     if prices and not prices.is_loaded:  # Recorded costs must not load it just to explain themselves.
         prices = None
 
-    groups = group_by_run(reading, tallies)
+    caveats_of = _by_run(reading, general, of_files)
+    groups = group_by_run(reading, tallies, also=[run for run in caveats_of if run])
     has_saved_totals = any(choice.run.saved_report for choice in reading.choices)
     most_spans = _MOST_SPANS if with_spans or has_saved_totals else 0
     if reading.saved_reports:
         most_spans = len(tallies)
-    runs = logged_runs(groups, caveats, most_spans)
+    runs = logged_runs(groups, caveats_of, most_spans)
     if has_saved_totals:
         from runcost_action.count.stand_ins import stand_ins
 
         earlier = _earlier_ids(reading)
-        runs += stand_ins(reading, sessions, [run for run in runs if run.id not in earlier], caveats)
+        runs += stand_ins(reading, sessions, [run for run in runs if run.id not in earlier], caveats_of[None])
+    caveats = [*general, *(caveat for _, caveat in of_files)]
     return Counted(groups, runs, caveats, ResponseCosts(tallies, prices), why_no_cost)
+
+
+def _by_run(
+    reading: Reading, general: list[Caveat], of_files: list[tuple[LogFile, Caveat]]
+) -> dict[str | None, list[Caveat]]:
+    """A file in an earlier run's folder lowers only that run. The key None has the caveats that lower every run."""
+    earlier = _earlier_ids(reading)
+    caveats_of: dict[str | None, list[Caveat]] = {None: list(general)}
+    for file, caveat in of_files:
+        run = reading.run_of.get(file)
+        caveats_of.setdefault(run if run in earlier else None, []).append(caveat)
+    return caveats_of
 
 
 def _report_of_logs(reading: Reading, counted: Counted, tallies: list[Tally]) -> tuple[Report, list[Tally]]:
     """Also returns the tallies in the order of the report's steps."""
     sessions = [tally.session for tally in tallies]
     earlier_ids = _earlier_ids(reading)
-    earlier = [run for run in counted.runs if run.stages and run.id in earlier_ids]
+    earlier = [run for run in counted.runs if run.id in earlier_ids and (run.stages or not run.complete)]
     latest = [run for run in counted.runs if run.stages and run.id not in earlier_ids]
     runs, order = earlier + latest, stage_order(sessions)
     table = add_tables(runs, order)

@@ -10,17 +10,14 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import Literal
 
-from msgspec.structs import replace
-
+from runcost_action.count.bundles import join_bundled
 from runcost_action.count.cells import cost_in, is_spending, merged, split, tokens_in
 from runcost_action.count.forks import take_out_forked_history
 from runcost_action.count.groups import linked
 from runcost_action.count.spans import (
     FROM_THE_START,
-    LISTED_HASH_LENGTH,
     Claim,
     are_apart_in_time,
-    bundled,
     sessions_in,
     spent_after,
 )
@@ -42,7 +39,7 @@ def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
     take_out_forked_history(claims)
     name_subagents(claims)
     claims = join_subagents(claims)
-    claims = _join_bundled(claims)
+    claims = join_bundled(claims)
     for indexes in linked(_keys(claim.span) for claim in claims):
         if len(indexes) > 1:
             _share_out_session([claims[index] for index in indexes], paid_first)
@@ -55,32 +52,6 @@ def _keys(span: Span) -> Iterable[Hashable]:
     if span.sessions:
         return sessions_in(span)
     return [key for key in (span.session, span.first and span.first + span.first_figures) if key]
-
-
-def _join_bundled(claims: list[Claim]) -> list[Claim]:
-    """A shortened record has one span for many sessions. Each other run's spans of those sessions become one too."""
-    bundles = [claim.span for claim in claims if claim.span.sessions is not None]
-    if not bundles:
-        return claims
-    groups = linked(sessions_in(bundle) for bundle in bundles)
-    group_of = {name: group[0] for group in groups for index in group for name in sessions_in(bundles[index])}
-    unlisted = [bundle for bundle in bundles if not bundle.sessions]
-    kept, members = [], defaultdict(list)
-    for claim in claims:
-        span = claim.span
-        name = (span.sessions or span.session)[:LISTED_HASH_LENGTH]
-        if (name or span.sessions == "") and not all(are_apart_in_time(span, bundle) for bundle in unlisted):
-            members[claim.run, -1].append(claim)
-        elif name in group_of:
-            members[claim.run, group_of[name]].append(claim)
-        else:
-            kept.append(claim)
-    for (run, group), joining in members.items():
-        bundle = bundled([claim.span for claim in joining])
-        bundle = replace(bundle, sessions="") if group == -1 else bundle
-        spans = [span for claim in joining for span in claim.joined_from or [claim.span]]
-        kept.append(Claim(run, bundle, joined_from=spans, unsure=any(claim.unsure for claim in joining)))
-    return kept
 
 
 def _share_out_session(claims: list[Claim], paid_first: int) -> None:

@@ -3,6 +3,7 @@
 A session spends $0.13, and its fork prints $0.18 under a new id. Published separately, they count $0.13 and $0.05.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from runcost_action.count.spans import FROM_THE_START, Claim, spent_after
 from runcost_action.report import Cell, Span
 
 Point = tuple[int, int]  # The prompt and output tokens on a running total.
+
+_MOST_ALIKE = 8  # Looking at no more spans with equal figures keeps the work linear.
 
 
 class _Fork(NamedTuple):
@@ -52,23 +55,38 @@ def _is_longer(claim: Claim, other: Claim) -> bool:
 
 
 def _forks(spans: list[Span], ending_at: dict[Point, Claim]) -> dict[str, _Fork]:
-    """By session, where it leaves another. A fork's output does not name its parent, but its own part starts there."""
-    furthest = {claim.span.session: end for end, claim in sorted(ending_at.items(), key=lambda item: item[0])}
+    """By session, where it leaves another."""
+    furthest = {ending_at[end].span.session: end for end in sorted(ending_at)}
+    with_cell = defaultdict(list)
+    for end, claim in ending_at.items():
+        for cell in claim.span.cells:
+            with_cell[_figures(cell)].append(end)
+
+    def fork_of(span: Span, own_start: Point) -> _Fork | None:
+        # A fork's output does not name its parent, but its own part starts where the parent ends.
+        if own_start in ending_at and ending_at[own_start].span.session != span.session:
+            return _Fork(own_start, is_exact=True)
+        if not span.carried:
+            return None
+        if span.forked_from in furthest:
+            return _Fork(furthest[span.forked_from], is_exact=furthest[span.forked_from] <= own_start)
+        # If it went on with another model, it still has an ancestor's figures for the first one.
+        ends = (end for cell in span.cells for end in with_cell.get(_figures(cell), ())[:_MOST_ALIKE])
+        earlier = [end for end in ends if end < own_start and ending_at[end].span.session != span.session]
+        return _Fork(max(earlier), is_exact=True) if earlier else None
+
     forks: dict[str, _Fork] = {}
     for span in spans:
         if span.spent_before is None:
             continue
         carried = span.carried or (0, 0)
-        own_start = span.spent_before[0] + carried[0], span.spent_before[1] + carried[1]
-        if own_start in ending_at and ending_at[own_start].span.session != span.session:
-            fork = _Fork(own_start, is_exact=True)
-        elif span.carried and span.forked_from in furthest:
-            fork = _Fork(furthest[span.forked_from], is_exact=furthest[span.forked_from] <= own_start)
-        else:
-            continue
-        known = forks.get(span.session, fork)
-        forks[span.session] = max(fork, known, key=lambda each: (each.is_exact, each.point))
+        if fork := fork_of(span, (span.spent_before[0] + carried[0], span.spent_before[1] + carried[1])):
+            forks[span.session] = max(fork, forks.get(span.session, fork), key=lambda f: (f.is_exact, f.point))
     return forks
+
+
+def _figures(cell: Cell) -> tuple[str, int | None, int | None]:
+    return cell.model, cell.prompt_tokens, cell.output_tokens
 
 
 def _history(point: Point, ending_at: dict[Point, Claim]) -> Sequence[Cell] | None:

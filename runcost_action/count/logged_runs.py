@@ -15,14 +15,15 @@ from runcost_action.report import Cell, Origin, Run, Span
 from runcost_action.urls import named_pull_request
 
 
-def group_by_run(reading: Reading, tallies: list[Tally]) -> list[tuple[RunInfo | None, list[Tally]]]:
+def group_by_run(reading: Reading, tallies: list[Tally], also: list[str]) -> list[tuple[RunInfo | None, list[Tally]]]:
     """Logs that belong to no named run are one run for each artifact, and one for all paths.
 
     If a source's records describe a run that has no folder of logs, its loose logs are that run.
+    The runs in `also` get a group even if they have no session.
     """
     known = {run.id: run for choice in reading.choices for run in [*choice.earlier, choice.run]}
     described = {choice.run.source: choice.run for choice in reading.choices if not choice.run.has_logs}
-    by_id: dict[str, list[Tally]] = defaultdict(list)
+    by_id: dict[str, list[Tally]] = defaultdict(list, {run_id: [] for run_id in also})
     by_artifact: dict[str | None, list[Tally]] = defaultdict(list)
     unnamed: dict[str | None, RunInfo] = {}
     for tally in tallies:
@@ -40,14 +41,16 @@ def group_by_run(reading: Reading, tallies: list[Tally]) -> list[tuple[RunInfo |
     return [*named, *((unnamed.get(artifact), members) for artifact, members in by_artifact.items())]
 
 
-def logged_runs(groups: list[tuple[RunInfo | None, list[Tally]]], caveats: list[Caveat], most_spans: int) -> list[Run]:
-    """One run for each group. `caveats` are those of the whole input."""
-    marks = cells_for(caveats)
+def logged_runs(
+    groups: list[tuple[RunInfo | None, list[Tally]]], caveats_of: dict[str | None, list[Caveat]], most_spans: int
+) -> list[Run]:
+    """One run for each group. `caveats_of` is by run id, with None for those of the whole input."""
     parents = {tally.session.id: tally.session.parent for _, group in groups for tally in group if tally.session.parent}
     reached: dict[str, tuple[int, int]] = {}
     runs = []
     for info, tallies in groups:
         cells = cells_in(tallies)
+        marks = cells_for(caveats_of[None] + caveats_of.get(info.id, []) if info else caveats_of[None])
         sessions = [tally.session for tally in tallies]
         spans = _spans(tallies, parents, reached) if len(tallies) <= most_spans else [_one_span(sessions, cells)]
         if marks:
@@ -57,7 +60,7 @@ def logged_runs(groups: list[tuple[RunInfo | None, list[Tally]]], caveats: list[
             as_run(table_in([*cells, *marks], stage_order(sessions))),
             fingerprint=_fingerprint(sessions) if most_spans else None,
             agents=tuple(sorted({session.agent for session in sessions})),
-            outcome=max(reversed(mains), key=lambda session: session.started or 0).outcome,
+            outcome=max(reversed(mains), key=lambda session: session.started or 0).outcome if mains else None,
             started_at=moment(min((span.start for span in spans if span.start), default=None)),
             spans=tuple(spans),
         )

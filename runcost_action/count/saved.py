@@ -52,7 +52,7 @@ def load_reports(files: list[tuple[LogFile, bytes]]) -> list[Report]:
 
 def runs_of(report: Report) -> list[Run]:
     """The report's runs, each with its stages. Format 1 has stages only for the whole and for the latest run."""
-    if all(run.stages for run in report.runs):
+    if all(run.stages or run.spans for run in report.runs):
         return list(report.runs) if report.runs or not report.stages else [as_run(report)]
     *earlier, last = (replace(run, agents=report.agents) for run in report.runs)
     if not earlier:

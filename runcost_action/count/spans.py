@@ -61,16 +61,27 @@ def joined(spans: Sequence[Span]) -> Span:
 
 
 def bundled(spans: Sequence[Span]) -> Span:
-    """Spans of any sessions as one, which lists the sessions and keeps only the sum of their figures."""
+    """Spans of any sessions as one, which lists the sessions and keeps only the sum of their figures.
+
+    It also lists the sessions that they were started by or forked from, since those may hold the same spending.
+    """
     whole = joined(spans)
+    held = {name for span in spans for name in sessions_in(span)}
+    related = {name for span in spans for name in relatives_of(span)}
+    is_whole = related <= held and all(span.spent_before == FROM_THE_START for span in spans)
     is_listed = all(span.sessions != "" for span in spans)
     return Span(
         cells=whole.cells,
         start=whole.start,
         end=whole.end,
-        spent_before=FROM_THE_START if all(span.spent_before == FROM_THE_START for span in spans) else None,
-        sessions="".join(sorted({name for span in spans for name in sessions_in(span)})) if is_listed else "",
+        spent_before=FROM_THE_START if is_whole else None,
+        sessions="".join(sorted(held | related)) if is_listed else "",
+        unnamed=any(span.unnamed for span in spans),
     )
+
+
+def relatives_of(span: Span) -> list[str]:
+    return [name[:LISTED_HASH_LENGTH] for name in (span.parent, span.carried and span.forked_from) if name]
 
 
 def sessions_in(span: Span) -> set[str]:

@@ -18,10 +18,12 @@ def name_subagents(claims: list[Claim]) -> None:
     Failing that, a session on the same model at the same time is likely to be it. That marks the total, unless both
     have one parent and will be joined to it.
     """
-    unnamed = [claim for claim in claims if claim.span.unnamed and claim.span.start]
+    unnamed = [claim for claim in claims if claim.span.unnamed and claim.span.start and claim.span.session]
     if not unnamed:
         return
-    named = sorted((claim for claim in claims if claim.span.start and not claim.span.unnamed), key=_end)
+    named = sorted(
+        (claim for claim in claims if claim.span.start and claim.span.session and not claim.span.unnamed), key=_end
+    )
     known = {claim.span.first_figures: claim for claim in named if claim.span.first_figures}
     for claim in unnamed:
         span = claim.span
