@@ -25,15 +25,15 @@ class Check(NamedTuple):
 
 class Verdict(NamedTuple):
     checks: list[Check]
-    mistake: SettingError | None = None  # The budget names a stage that the run does not have.
+    mistake: SettingError | None = None  # The budget cannot be read, or names a stage that the run does not have.
     whole_pull_request: bool = False
 
     @property
     def standing(self) -> Standing:
         standings = {check.standing for check in self.checks}
-        return (
-            "over" if "over" in standings else "within" if standings == {"within"} and not self.mistake else "unknown"
-        )
+        if "over" in standings:
+            return "over"
+        return "within" if standings == {"within"} and not self.mistake else "unknown"
 
 
 def parse_budget(text: str) -> Budget:
@@ -45,10 +45,11 @@ def parse_budget(text: str) -> Budget:
         node = yaml.compose(text, yaml.BaseLoader)  # Nodes keep every scalar as typed, and show a repeated key.
     except (yaml.YAMLError, RecursionError):
         node = None
-    if not isinstance(node, yaml.MappingNode) or not all(isinstance(n, yaml.ScalarNode) for p in node.value for n in p):
+    pairs = node.value if isinstance(node, yaml.MappingNode) else None
+    if pairs is None or not all(isinstance(side, yaml.ScalarNode) for pair in pairs for side in pair):
         raise SettingError("`budget` is not a mapping of names to amounts.", _ALLOWED)
-    budget = {key.value.strip(): _amount(value.value or key.value) for key, value in node.value}
-    if not all(value.value for _, value in node.value) or len(set(map(_key, budget))) < len(node.value):
+    budget = {key.value.strip(): _amount(value.value or key.value) for key, value in pairs}
+    if not all(value.value for _, value in pairs) or len(set(map(_key, budget))) < len(pairs):
         raise SettingError("`budget` has a name with no amount, or the same name twice.", _ALLOWED)
     return budget
 

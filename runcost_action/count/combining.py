@@ -1,5 +1,7 @@
 """Adds saved reports to each other and to the report of some logs, each run once."""
 
+from math import isclose
+
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Caveat
@@ -7,6 +9,7 @@ from runcost_action.count import notices
 from runcost_action.count.cells import table_in
 from runcost_action.count.logged_runs import cells_for
 from runcost_action.count.overlap import Share, settle
+from runcost_action.count.same_run import size_of
 from runcost_action.count.saved import load_reports, runs_of
 from runcost_action.count.sums import add_tables, add_up, as_report, with_totals
 from runcost_action.files.listing import LogFile
@@ -47,12 +50,14 @@ def _combined(reports: list[Report], logged: int) -> Report:
     if counted == [0] and all(_is_whole(share, runs) for share in shares):
         return reports[0]
 
-    order = [stage.stage for number in counted for stage in reports[number].stages if len(counted) == 1]
+    order = [stage.stage for stage in reports[counted[0]].stages] if len(counted) == 1 else []
     latest = [share.own for share in shares if not earlier.issuperset(share.sources)]
     # A report's steps cannot be divided, so they are shown only if all of its figures count.
-    cut = {
-        report_of[i] for share in shares for i in share.sources if i != share.sources[0] or not _is_whole(share, runs)
-    }
+    divided = set()
+    for share in shares:
+        repeats = share.sources[1:] if _is_whole(share, runs) else share.sources
+        divided.update(report_of[index] for index in repeats)
+    with_steps = [report for number, report in enumerate(reports) if number == 0 or number not in divided]
     said = [notice for number in sorted({0, *counted}) for notice in reports[number].notices]
     if not all(share.is_settled for share in shares):
         said += notices.published([notices.UNSETTLED])
@@ -60,7 +65,7 @@ def _combined(reports: list[Report], logged: int) -> Report:
         as_report(add_tables([share.own for share in shares], order)),
         agents=tuple(sorted({agent for number in counted for agent in reports[number].agents})),
         notices=tuple(dict.fromkeys(said)),
-        steps=tuple(step for n, report in enumerate(reports) if n == 0 or n not in cut for step in report.steps),
+        steps=tuple(step for report in with_steps for step in report.steps),
         runs=tuple(share.run for share in sorted(shares, key=lambda share: not earlier.issuperset(share.sources))),
         latest=add_tables(latest, order) if 0 < len(latest) < len(shares) else None,
         started_at=min((share.run.started_at for share in shares if share.run.started_at), default=None),
@@ -70,9 +75,5 @@ def _combined(reports: list[Report], logged: int) -> Report:
 
 def _is_whole(share: Share, runs: list[Run]) -> bool:
     """Whether the share is just what its first record says."""
-    first = runs[share.sources[0]]
-    return share.is_settled and (share.own.prompt_tokens, share.own.output_tokens, len(share.own.costs)) == (
-        first.prompt_tokens,
-        first.output_tokens,
-        len(first.costs),
-    )
+    (tokens, cost), (first_tokens, first_cost) = size_of(share.own), size_of(runs[share.sources[0]])
+    return share.is_settled and tokens == first_tokens and isclose(cost, first_cost)

@@ -1,8 +1,7 @@
 """Counts any runs together, each piece of spending once: from logs, saved reports, a description or the ledger."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
@@ -10,9 +9,10 @@ from msgspec.structs import asdict, replace
 from runcost_action.count.cells import LOWER_BOUND, cells_of, is_spending, table_in, tokens_in
 from runcost_action.count.claims import share_out
 from runcost_action.count.groups import linked
+from runcost_action.count.same_run import hashes_in, same_runs, size_of
 from runcost_action.count.spans import Claim, bundled, moment
 from runcost_action.count.sums import add_tables, add_up, with_totals
-from runcost_action.report import Cell, Origin, Run, RunHashes, Span, Table
+from runcost_action.report import Cell, Origin, Run, Span, Table
 
 _UNSETTLED = Span(cells=(LOWER_BOUND,))
 _MOST_SESSIONS_LISTED = 1000
@@ -31,26 +31,22 @@ def settle(runs: Sequence[Run], paid_first: int = 0) -> list[Share]:
     The shares add up to the same total in any order, and again if each run is replaced by its share's `run`.
     Shared spending goes to the run that ended earliest, except that the first `paid_first` runs keep all of theirs.
     """
-    same_runs = linked(_names(runs))
-    counted: list[int] = []
-    unsettled: set[int] = set()
-    for group in same_runs:
-        best, is_sure = _best_records(runs, group)
-        counted += best
-        if not is_sure:
-            unsettled.add(best[0])
+    groups = same_runs(runs)
+    counted = [index for group in groups for index in group.counted]
+    unsettled = {group.counted[0] for group in groups if not group.is_sure}
 
     # Of runs that hold the same session, the smallest gets its spending: it is the earliest copy of a growing folder.
-    counted.sort(key=lambda index: (index >= paid_first, _size(runs[index]), index))
+    counted.sort(key=lambda index: (index >= paid_first, size_of(runs[index]), index))
     claims: dict[int, list[Claim]] = {index: [] for index in counted}
     made = [Claim(rank, span) for rank, index in enumerate(counted) for span in runs[index].spans]
     for claim in share_out(made, paid_first=sum(index < paid_first for index in counted)):
         claims[counted[claim.run]].append(claim)
 
+    # A run whose spending all went to other runs is a repeat of one of them.
     links: list[list[int]] = [[] for _ in runs]
-    for group in same_runs:
-        for index in group:
-            links[index].append(group[0])
+    for group in groups:
+        for index in group.records:
+            links[index].append(group.records[0])
     for index, of_run in claims.items():
         if (payer := _payer(of_run)) is not None:
             links[index].append(links[counted[payer]][0])
@@ -67,7 +63,7 @@ def fold(runs: Sequence[Run]) -> Run:
     with_spans = [replace(share.run, spans=share.run.spans or _as_spans(share.run)) for share in shares]
     # Under one id, the runs become a single record in which no two spans overlap.
     together = settle([replace(run, id="folded", stands_for=()) for run in with_spans])[0].run
-    hashes = [each for share in shares for each in share.run.stands_for or [hashes_of(share.run)]]
+    hashes = [each for share in shares for each in hashes_in(share.run)]
     return replace(together, id=None, fingerprint=None, title=None, outcome=None, origin=None, stands_for=tuple(hashes))
 
 
@@ -80,81 +76,6 @@ def shortened(run: Run, most_spans: int) -> Run:
     if len(of_sessions) > _MOST_SESSIONS_LISTED:
         bundle = replace(bundle, sessions="")
     return replace(run, spans=(bundle, *(span for span in run.spans if not span.session and span.sessions is None)))
-
-
-def hashes_of(run: Run) -> RunHashes:
-    id_hash, fingerprint = (sha256(text.encode()).hexdigest()[:8] if text else "" for text in (run.id, run.fingerprint))
-    return RunHashes(id_hash, fingerprint)
-
-
-def _names(runs: Sequence[Run]) -> Iterator[list[Hashable]]:
-    """For each run, the keys that it shares with other records of the same run."""
-    listed = {name for run in runs for hashes in run.stands_for for name in _hashed_names(hashes)}
-    figures = {name for run in runs if not run.spans for name in _figure_names(run)}
-    identified = {
-        name for run in runs if run.spans or not _has_responses(run) for name in figures and _figure_names(run)
-    }
-    figures &= identified
-    for run in runs:
-        names: list[Hashable] = [name for name in (("id", run.id), ("fingerprint", run.fingerprint)) if name[1]]
-        if listed:
-            hashed = [name for hashes in (hashes_of(run), *run.stands_for) for name in _hashed_names(hashes)]
-            names += listed.intersection(hashed)
-        if figures:
-            names += figures.intersection(_figure_names(run))
-        yield names
-
-
-def _hashed_names(hashes: RunHashes) -> list[Hashable]:
-    return [name for name in (("id hash", hashes.id), ("fingerprint hash", hashes.fingerprint)) if name[1]]
-
-
-def _has_responses(run: Run) -> bool:
-    return bool(run.fingerprint) or any(hashes.fingerprint for hashes in run.stands_for)
-
-
-def _figure_names(run: Run) -> list[Hashable]:
-    """A run without spans is known by its token counts.
-
-    When Patchmill resumes a run just to open its pull request, it saves the earlier run's total again, under a new
-    id. That total leaves out compactions, so one equal row is enough.
-    """
-    names: list[Hashable] = [(run.prompt_tokens, run.output_tokens)] if run.prompt_tokens else []
-    if not _has_responses(run) or (run.spans and run.id):
-        for stage in run.stages:
-            names += [(stage.stage, r.model, r.prompt_tokens, r.output_tokens) for r in stage.models if r.prompt_tokens]
-    return names
-
-
-def _best_records(runs: Sequence[Run], group: list[int]) -> tuple[list[int], bool]:
-    """Of the records of one run, those to count, and whether they surely hold all that the others do."""
-    if len(group) == 1:
-        return group, True
-    with_spans = [index for index in group if runs[index].spans]
-    folds = [index for index in group if len(runs[index].stands_for) > 1 and _has_bare_figures(runs[index])]
-    if folds:  # A row of several runs cannot say how much of it is one run's, so it stays as it is.
-        best = max(folds, key=lambda index: (len(runs[index].stands_for), _size(runs[index])))
-        known = {hashes.fingerprint for hashes in runs[best].stands_for} | {""}
-        others = (each for i in group for each in runs[i].stands_for or [hashes_of(runs[i])])
-        return [best], all(hashes.fingerprint in known for hashes in others)
-    bare = [index for index in group if not runs[index].spans]
-    if not bare:
-        return with_spans, True
-    best = max(bare, key=lambda index: (_size(runs[index]), runs[index].complete, bool(runs[index].stages)))
-    saved = runs[best].stands_for[0] if runs[best].stands_for else hashes_of(runs[best])
-    for run in (runs[index] for index in with_spans):
-        if _size(run)[0] >= _size(runs[best])[0] or saved.fingerprint == hashes_of(run).fingerprint != "":
-            return with_spans, True
-    return [best], True
-
-
-def _has_bare_figures(run: Run) -> bool:
-    unnamed = (span for span in run.spans if not span.session and span.sessions is None)
-    return not run.spans or any(is_spending(cell) for span in unnamed for cell in span.cells)
-
-
-def _size(run: Run) -> tuple[int, float]:
-    return (run.prompt_tokens or 0) + (run.output_tokens or 0), sum(cost.amount for cost in run.costs)
 
 
 def _payer(claims: list[Claim]) -> int | None:
@@ -175,7 +96,7 @@ def _as_spans(run: Run) -> tuple[Span, ...]:
 def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]], unsettled: set[int]) -> Share:
     counted = [index for index in group if index in claims]
     of_group = [claim for index in counted for claim in claims[index]]
-    fullest = runs[max(counted, key=lambda index: _size(runs[index]))]
+    fullest = runs[max(counted, key=lambda index: size_of(runs[index]))]
     run = fullest if len(group) == 1 else _described(fullest, [runs[index] for index in group])
     is_unsettled = not unsettled.isdisjoint(group) or any(claim.unsure for claim in of_group)
     is_untouched = all(claim.share is None and claim.paid_by is None for claim in of_group)
@@ -185,24 +106,30 @@ def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]]
         run = with_totals(run, add_up([run, table_in([LOWER_BOUND])]))
         return Share(run, run, tuple(group), is_settled=False)
 
-    ranks = {claim.run for claim in of_group}
+    cells = [cell for claim in of_group for cell in _cells(claim)]
+    if is_unsettled:
+        cells.append(LOWER_BOUND)
+    own = table_in(cells, [stage.stage for stage in run.stages])
+    return Share(_trimmed(run, of_group, is_unsettled), own, tuple(group), is_settled=not is_unsettled)
+
+
+def _trimmed(run: Run, claims: list[Claim], is_unsettled: bool) -> Run:
+    """The run with the spans that are counted, and those that earn it a part of another run's."""
+    ranks = {claim.run for claim in claims}
     spans: list[Span] = []
-    own: list[Cell] = []
-    for claim in of_group:
-        own += _cells(claim)
+    for claim in claims:
         if claim.covered_by is None or (claim.covered_by.run not in ranks and any(map(is_spending, _cells(claim)))):
             spans += claim.joined_from or [claim.span]
     if is_unsettled:
         spans.append(_UNSETTLED)
-        own.append(LOWER_BOUND)
-    marks = dict.fromkeys(span for span in spans if not any(map(is_spending, span.cells)))
+    marks = dict.fromkeys(span for span in spans if not any(map(is_spending, span.cells)))  # Each is kept once.
     spans = [*(span for span in spans if span not in marks), *marks]
-    stage_order = [stage.stage for stage in run.stages]
-    held = table_in((cell for span in spans for cell in span.cells), stage_order)
-    record = replace(with_totals(run, held), stages=held.stages, spans=tuple(spans))
-    if any(_paid_elsewhere(claim, ranks) for claim in of_group):
-        record = replace(record, started_at=_own_start(of_group, ranks) or run.started_at)
-    return Share(record, table_in(own, stage_order), tuple(group), is_settled=not is_unsettled)
+    if any(_paid_elsewhere(claim, ranks) for claim in claims):
+        run = replace(run, started_at=_own_start(claims, ranks) or run.started_at)
+    if tuple(spans) == run.spans:
+        return run
+    held = table_in((cell for span in spans for cell in span.cells), [stage.stage for stage in run.stages])
+    return replace(with_totals(run, held), stages=held.stages, spans=tuple(spans))
 
 
 def _paid_elsewhere(claim: Claim, ranks: set[int]) -> bool:

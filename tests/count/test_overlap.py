@@ -1,5 +1,6 @@
 """Runs that are published separately add up to what one report over all their logs gives."""
 
+import shutil
 from collections import Counter
 from itertools import permutations
 from random import Random
@@ -8,8 +9,10 @@ import pytest
 from msgspec.structs import replace
 
 from runcost_action import summarize
-from runcost_action.count.overlap import fold, hashes_of, settle, shortened, total_of
+from runcost_action.count.cells import cells_of, merged, table_in
+from runcost_action.count.overlap import fold, settle, shortened, total_of
 from runcost_action.count.packing import pack, unpack
+from runcost_action.count.same_run import hashes_of
 from runcost_action.count.sums import add_tables, as_run, totals_of
 from runcost_action.errors import InputError
 from runcost_action.report import USD, Cost, Origin, RunHashes
@@ -64,6 +67,28 @@ def test_a_sequence_has_one_total_in_every_order_and_with_repeats(sequence, prom
         assert round(total.estimated_cost_usd or 0, 4) == cost
         assert total.complete == bool(cost)
         assert len(settle([run for batch in order * 2 for run in batch])) == runs
+
+
+@pytest.mark.parametrize(("outcome", "is_sure"), [(None, True), ("failed", False)])
+def test_a_run_that_only_finishes_another_is_known_without_an_equal_row(outcome, is_sure):
+    (first,), (second,) = (runs_in(SEQUENCES / "patchmill-finish-only" / name) for name in ("first", "second"))
+    smaller = [replace(cell, prompt_tokens=cell.prompt_tokens - 1) for cell in merged(cells_of(second))]
+    second = replace(as_run(table_in(smaller)), id=second.id, started_at=second.started_at, origin=second.origin)
+    for order in permutations([replace(first, outcome=outcome), second]):
+        assert cost_of(order) == (round(first.estimated_cost_usd, 6), is_sure)
+    another_issue = replace(second, origin=Origin(issue=8))
+    assert len(settle([first, another_issue])) == 2
+
+
+def test_a_damaged_earlier_run_marks_the_total_and_not_the_latest_run(tmp_path):
+    shutil.copytree(TWO_RUNS / "runs", tmp_path / "runs")
+    write_log(
+        next(tmp_path.rglob("*30-450Z-pi-sessions")) / "pi-plan/broken.jsonl", header(), b"{broken\n", answer("a")
+    )
+    report = summarize(tmp_path / "runs", scope="pull-request", allow_partial=True)
+    assert [run.complete for run in report.runs] == [False, True]
+    assert not report.complete
+    assert report.latest.complete
 
 
 def test_each_resumed_run_gets_what_it_added_by_model():
