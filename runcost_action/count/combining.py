@@ -53,7 +53,7 @@ def _combined(reports: list[Report], logged: int) -> Report:
     order = [stage.stage for stage in reports[counted[0]].stages] if len(counted) == 1 else []
     latest = [share.own for share in shares if not earlier.issuperset(share.sources)]
     # A report's steps cannot be divided, so they are shown only if all of its figures count.
-    divided = set()
+    divided: set[int] = set()
     for share in shares:
         repeats = share.sources[1:] if _is_whole(share, runs) else share.sources
         divided.update(report_of[index] for index in repeats)
