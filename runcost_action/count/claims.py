@@ -144,7 +144,7 @@ def _relation_of_bundles(span: Span, fuller: Span) -> Relation:
 
 
 def _shows_more(span: Span, fuller: Span) -> bool:
-    """Whether the smaller span has spending that the larger lacks, as Gemini's output has the calls to its router."""
+    """Whether the smaller span has spending that the larger lacks, such as an output's calls to a router."""
     if tokens_in(span.cells) == tokens_in(fuller.cells) != (0, 0):
         return False
     models = {cell.model for cell in fuller.cells}
