@@ -39,5 +39,5 @@ def count(reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool,
         reading, allow_partial=allow_partial, estimate_missing_cost=estimate_missing_cost, allow_empty=allow_empty
     )
     for file, caveat in reading.unread[:5]:
-        logger.warning("%s was not read. %s", file.name, caveat.message)
+        logger.warning("%s: %s", file.name, caveat.message)
     return accounts
