@@ -139,12 +139,18 @@ def test_sessions_that_name_each_other_as_parent_both_count():
     assert prompts(sessions(traces)) == {"a": 1, "b": 2}
 
 
-def test_a_forks_total_starts_at_the_total_that_it_exceeds_its_responses_by():
-    parent = output(response("a", 100), total=total(100, is_running=True))
-    fork = output(response("b", 30), session="fork", total=total(130, is_running=True))
-    found = sessions({"plan": parent, "review": fork}, possible_fork=Caveat("possible-fork", ""))
-    assert prompts(found) == {"plan": 100, "review": 30}
-    assert codes(found) == set()
+def test_a_forks_total_counts_from_where_its_history_began():
+    turn = Turn("t", [response("b", 30)], outcome="completed", reached=Counts(input=130))
+    traces = {"home": Trace("s", [turn], forked_from="parent"), "review": output(total=total(135, is_running=True))}
+    found = sessions(traces)
+    assert prompts(found) == {"home": 30, "review": 5}
+    assert found[0].spent_before == (100, 0)
+
+
+def test_a_running_total_without_a_history_may_be_a_forks():
+    parent, fork = (output(session=str(size), total=total(size, is_running=True)) for size in (100, 130))
+    found = sessions({"plan": parent, "review": fork}, possible_fork=Caveat("fork", ""), no_model=Caveat("model", ""))
+    assert {session.stage: codes([session]) for session in found} == {"plan": {"model"}, "review": {"model", "fork"}}
 
 
 def test_a_response_points_to_the_file_that_holds_it():

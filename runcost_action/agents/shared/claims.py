@@ -96,6 +96,7 @@ def _claim_by_elimination(outputs: list[Trace], turns: list[Work]) -> None:
 
 
 def size_of(trace: Trace) -> int:
+    """The tokens in a trace's total, or 0 if it has none."""
     return trace.total.sum.tokens if trace.total else 0
 
 

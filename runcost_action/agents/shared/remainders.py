@@ -27,21 +27,18 @@ def add_process_total(rules: Rules, output: Work, total: Total, claimed: list[Wo
     output.usage += _usage(output.trace, total, _beyond(total.by_model, shown), output.trace.model, at)
 
 
-def add_running_totals(
-    rules: Rules, turns: list[Work], holders: list[Trace], last_work: dict[Trace, Work], fork_points: set[str]
-) -> None:
+def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], last_work: dict[Trace, Work]) -> None:
     """For the running totals of one session. They are ordered by size, never by time or path.
 
     Three resumed stages print $0.08, $0.13 and $0.18. They spent $0.08, $0.05 and $0.05. If the history shows
     responses worth $0.12 by the end of the second stage, then the second total adds only $0.01 to them.
-
-    `fork_points` are the marks of all running totals. A total that exceeds its responses by exactly one of those
-    is a fork's, and began there.
     """
     position = {turn: index for index, turn in enumerate(turns)}
     last_claimed = {turn.home: index for index, turn in enumerate(turns) if turn.turn.usage}
     known: ByModel = {}
     model, passed = None, 0
+    # Without a history, nothing shows where the session's first total began.
+    is_unanchored = all(turn.trace.is_output for turn in turns)
     for trace in sorted(holders, key=lambda trace: (size_of(trace), not trace.is_output)):
         work = last_work[trace]
         own_end = position.get(work) if work.turn.usage and not trace.is_output else last_claimed.get(trace)
@@ -56,8 +53,9 @@ def add_running_totals(
             known = with_since
         passed = end
         rest = _beyond(trace.total.by_model, known)
-        if rules.possible_fork and work.turn.usage and _sum(rest).mark in fork_points:
-            known, rest = trace.total.by_model, {}
+        if is_unanchored and trace.is_output:
+            work.unexplained = _sum(rest)
+        is_unanchored = False
         named = trace.model or (model if trace.is_output else None)
         added = _usage(trace, trace.total, rest, named, work.ended)
         if position.get(work, -1) < passed:  # Otherwise it is added when its turn is passed.

@@ -1,0 +1,96 @@
+"""What a step's logs cannot show. A step gets no caveat only if nothing in them hints at more spending."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from runcost_action.agents.shared import measures
+from runcost_action.agents.shared.caveats import KILLED
+from runcost_action.agents.shared.claims import size_of
+from runcost_action.agents.shared.session import Caveat
+from runcost_action.agents.shared.trace import Rules, Subagent
+from runcost_action.agents.shared.work import Step, Work, Worklist, in_totals, sum_of
+
+
+class Gaps:
+    def __init__(self, rules: Rules, worklist: Worklist) -> None:
+        self._rules, self._counted = rules, worklist.counted
+        self._spending = {work.trace.session for work in worklist.work if work.usage or work.covered}
+        self._children: dict[str | None, set[str]] = defaultdict(set)
+        self._subagents: dict[str | None, list[Subagent]] = defaultdict(list)
+        for work in worklist.work:
+            self._subagents[work.trace.session] += work.subagents
+            if work.parent and work.trace.session:
+                self._children[work.parent].add(work.trace.session)
+        present = {work.trace.session for work in worklist.work}
+        self._lacking_subagents = {
+            session
+            for session, started in self._subagents.items()
+            if started and measures.lacks_subagents(started, present, self._children[session])
+        }
+        may_have_forks = rules.possible_fork and any(work.unexplained for work in worklist.work)
+        self._smallest_totals = _smallest_totals(worklist.work) if may_have_forks else []
+
+    def of(self, step: Step) -> Iterator[Caveat]:
+        rules = self._rules
+        is_in_total = step.home.is_output and size_of(step.home) > 0 and (step.is_main or rules.totals_hold_subagents)
+        if not is_in_total:
+            yield from self._without_total(step)
+        elif step.is_main and self._is_doubtful_match(step):
+            yield rules.unmatched
+        lacks_subagents = step.session in self._lacking_subagents and any(work.subagents for work in step.work)
+        if lacks_subagents and not (is_in_total and rules.totals_hold_subagents):
+            yield rules.subagent_missing
+        if any(spent.model is None for work in step.output for spent in work.usage):
+            yield rules.no_model
+        if rules.possible_fork and self._may_be_fork(step):
+            yield rules.possible_fork
+        for work in step.work:
+            yield from work.caveats
+
+    def _without_total(self, step: Step) -> Iterator[Caveat]:
+        rules = self._rules
+        pending = {key for work in step.work for key in work.turn.pending if key not in self._counted}
+        pending_in_history = {key for work in step.history for key in work.turn.pending}
+        outcomes = [*(work.outcome for work in step.fullest), step.outcome]
+        has_usage = any(work.turn.usage or work.usage for work in step.work)
+        # A review spends nothing itself: its subagent does all the work.
+        has_delegated = "completed" in outcomes and bool(self._children[step.session])
+
+        if pending - pending_in_history or not (step.history or has_usage or has_delegated):
+            yield rules.no_usage
+        elif pending or measures.was_killed(outcomes):
+            yield KILLED
+        elif "completed" in outcomes and step.session not in self._spending:
+            if not (has_delegated or self._subagents[step.session]):
+                yield rules.not_recorded
+        elif rules.history_only and has_usage and step.work[0].leader is None:
+            yield rules.history_only
+
+    def _is_doubtful_match(self, step: Step) -> bool:
+        """Whether turns that were only matched by size may be another process's, and so not in this total."""
+        claimed = [work for work in step.history if work.turn.usage]
+        total = step.home.total
+        if total is None or total.is_running or not claimed:
+            return False
+        if total.own_tokens is not None:
+            return sum_of(spent for work in claimed for spent in work.usage).tokens != total.own_tokens
+        # A process has one prompt. A second is beyond doubt only if it has the process's time, or the sum is exact.
+        if step.home.started or len({work.turn.id for work in claimed}) == 1:
+            return False
+        return sum_of(in_totals(self._rules, claimed)).tokens != total.sum.tokens
+
+    def _may_be_fork(self, step: Step) -> bool:
+        """Whether another session's running total could be the start of this step's."""
+        unexplained = step.work[-1].unexplained
+        others = [tokens for tokens, session in self._smallest_totals if session != step.session]
+        return unexplained is not None and bool(others) and others[0] < unexplained.tokens
+
+
+def _smallest_totals(worklist: list[Work]) -> list[tuple[int, str | None]]:
+    """The two main sessions with the least that a fork could have started from."""
+    smallest: dict[str | None, int] = {}
+    for work in worklist:
+        size = size_of(work.trace) or (work.turn.reached or sum_of(work.usage)).tokens
+        if size and work.parent is None:
+            smallest[work.trace.session] = min(size, smallest.get(work.trace.session, size))
+    return sorted(((size, session) for session, size in smallest.items()), key=lambda pair: pair[0])[:2]
