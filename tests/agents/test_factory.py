@@ -134,7 +134,7 @@ def test_a_broken_store_gives_no_report(tmp_path):
     with pytest.raises(DamagedLogError, match=r"factory\.db: "):
         summarize(path)
     path.write_bytes(path.read_bytes()[:20_000])
-    with pytest.raises(InputError, match=r"Cannot read factory\.db"):
+    with pytest.raises(InputError, match=r"factory\.db: it cannot be read"):
         summarize(path)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from runcost_action.agents.shared.session import Caveat
-from runcost_action.files.listing import SQLITE, LogFile, cannot_read
+from runcost_action.files.listing import SQLITE, LogFile
 
 _ANY_TABLE = re.compile(rb"CREATE TABLE")
 _EVENTS_TABLE = re.compile(rb"CREATE TABLE \W?events\W?\s*\(\s*\W?run_id\b[^)]*\bseq\b[^)]*\bpayload\b")
@@ -53,7 +53,7 @@ def read_events(file: LogFile) -> Iterator[bytes]:
                 for (envelope,) in store.execute(_ENVELOPES):
                     yield envelope
         except sqlite3.Error as error:
-            raise cannot_read(file.name, error) from error
+            raise OSError(str(error)) from error
 
 
 def _copy_in_use(file: LogFile, copy: str) -> None:
