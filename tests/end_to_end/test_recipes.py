@@ -47,6 +47,7 @@ def run(repo, act, tmp_path):
         (tmp_path / "recipe.yml").write_text(yaml.safe_dump(workflow), encoding="utf-8")
         held = repo.start_job()
         environ = repo.environ() | {"GITHUB_TOKEN": held.context["token"], "GITHUB_RUN_NUMBER": held.run_number}
+        environ["GITEA_ACTIONS"] = "true"  # As Gitea's runner, which is built on act.
         payload = {"repository": repo.api("GET", ""), **payload}
         done = act.run(tmp_path / "recipe.yml", environ, event=event, payload=payload, run_id=held.run_id)
         held.finish()
