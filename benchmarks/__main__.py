@@ -9,9 +9,18 @@ from pathlib import Path
 
 from benchmarks.action_step import action_step
 from benchmarks.against_ccusage import compare, scale
-from benchmarks.surfaces import surfaces
+from benchmarks.long_ledger import long_ledger
+from benchmarks.surfaces import small_reports, surfaces
+from benchmarks.timing import Plan
 
-PARTS = {"ccusage": compare, "scale": scale, "surfaces": surfaces, "action": action_step}
+PARTS = {
+    "ccusage": compare,
+    "scale": scale,
+    "small": small_reports,
+    "surfaces": surfaces,
+    "action": action_step,
+    "ledger": long_ledger,
+}
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
@@ -23,4 +32,4 @@ arguments = parser.parse_args()
 print(f"Seed {arguments.seed}, {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.")
 for part in arguments.only or PARTS:
     with tempfile.TemporaryDirectory(prefix="run-cost-benchmark-") as scratch:
-        PARTS[part](Path(scratch), arguments.mb, arguments.seed, arguments.repeats)
+        PARTS[part](Plan(Path(scratch), arguments.mb, arguments.seed, arguments.repeats))

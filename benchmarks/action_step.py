@@ -1,74 +1,78 @@
 """The action's whole step: start-up, download, count and edit, against forges on loopback."""
 
 import os
-import shutil
+import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import holds, medians, ms, print_head, print_row, run
+from benchmarks.timing import Plan, Timed, holds, medians, ms, print_head, print_row, run
 from benchmarks.trees import Tree, write_tree
 from tests.lab.fake_forge import running_fake_forge
 from tests.lab.gitea import running_gitea
 from tests.lab.tools import require
 
-ROOT = Path(__file__).parents[1]
+_ROOT = Path(__file__).parents[1]
+_PAUSE = re.compile(rb"Checking again in ([\d.]+) s")
 
 
-def action_step(folder: Path, megabytes: float, seed: int, repeats: int) -> None:
-    print_head("The whole step", "Forge and artifact", "Cold, pip", "Cold, uv", "Warm", "venv and pip alone")
-    for size in (5, megabytes):
-        tree = write_tree(folder, "typical", size, seed)
-        with running_gitea(require("gitea")) as gitea:
-            repo = gitea.new_repo()
-            repo.new_pr()
-            job = repo.start_job()
-            job.upload("patchmill-sessions", tree.path)
-            _row(f"Gitea, {size:g} MB", _Step(folder, tree, repo, job.environ(folder)), ["core"], repeats)
-        with running_fake_forge("github") as github:
-            github.new_pr()
-            github.add_artifact("patchmill-sessions", tree.path)
-            step = _Step(folder, tree, github, github.environ())
-            _row(f"GitHub stand-in, {size:g} MB", step, ["core", "github"], repeats)
-        shutil.rmtree(tree.path)
+class Step:
+    """Publishes a tree on a forge's first pull request. `environ` names the forge, and may set the action's inputs."""
 
-
-class _Step:
     def __init__(self, folder: Path, tree: Tree, forge: Any, environ: dict[str, str]) -> None:
-        self.folder, self._tree, self._forge = folder, tree, forge
-        self._environ = environ | {
-            "RUN_COST_TOKEN": environ["GITHUB_TOKEN"],
-            "RUN_COST_PR": "1",
-            "RUNNER_TEMP": str(folder),
-        }
+        self.pause = 0.0  # How long the last run waited for other writers.
+        self._folder, self._tree, self._forge = folder, tree, forge
+        self._environ = environ | {"RUN_COST_TOKEN": environ["GITHUB_TOKEN"], "RUN_COST_PR": "1"}
 
-    def run(self, *, uv: bool = False, cache: str | None = None) -> bytes:
-        """With no `cache`, both the tool cache and the installer's own start empty."""
-        cache = cache or tempfile.mkdtemp(dir=self.folder)
-        # This interpreter's own installation, since the virtual environment also has uv.
+    def cold(self, *, uv: bool = False) -> Timed:
+        """Both the tool cache and the installer's own start empty."""
+        return self._run(Path(tempfile.mkdtemp(dir=self._folder)), uv=uv)
+
+    def warm(self, **inputs: str) -> Timed:
+        return self._run(self._folder / "cache", uv=True, **inputs)
+
+    def _run(self, cache: Path, *, uv: bool, **inputs: str) -> Timed:
+        # The virtual environment has uv, and the Python that it was made from has only pip.
         python = Path(sys.executable).parent if uv else Path(sys.base_prefix, "bin")
-        runner = {"PATH": f"{python}{os.pathsep}{os.defpath}", "RUNNER_TOOL_CACHE": cache, "XDG_CACHE_HOME": cache}
-        return run(["bash", ROOT / "startup/run.sh"], **self._environ, **runner)
+        runner = {"PATH": f"{python}{os.pathsep}{os.defpath}", "RUNNER_TEMP": self._folder}
+        caches = {"RUNNER_TOOL_CACHE": cache, "XDG_CACHE_HOME": cache}
+        settings = {f"RUN_COST_{name.upper()}": value for name, value in inputs.items()}
+        # Run from elsewhere, since the action uses no program that lies in its workspace.
+        command = ["bash", "-c", 'cd "$RUNNER_TEMP" && exec bash "$0"', _ROOT / "startup/run.sh"]
+        log, seconds = run(command, **self._environ, **runner, **caches, **settings)
+        self.pause = sum(map(float, _PAUSE.findall(log)))
+        return Timed(log, seconds - self.pause)
 
     def check(self, log: bytes) -> None:
         holds("description updated")(log)
-        holds(f"**{self._tree.prompt_tokens:,}**")(self._forge.body(1).encode())
+        body = self._forge.body(1).encode()
+        for figure in self._tree.shown:
+            holds(figure)(body)
         self._forge.set_body(1, "")
 
 
-def _row(label: str, step: _Step, locks: list[str], repeats: int) -> None:
-    warm = tempfile.mkdtemp(dir=step.folder)
-    runs = step.run, partial(step.run, uv=True), partial(step.run, cache=warm)
-    baseline = (partial(_venv_and_pip, step.folder, locks), holds("Successfully installed"))
-    print_row(label, *map(ms, medians(repeats, *((work, step.check) for work in runs), baseline)))
+def action_step(plan: Plan) -> None:
+    print_head("The whole step", "Forge and artifact", "Cold, pip", "Cold, uv", "Warm", "With a ledger", "Pause")
+    inputs = [("recorded cost", "typical", 5), ("estimates", "codex", 5), ("recorded cost", "typical", plan.megabytes)]
+    for pricing, kind, megabytes in inputs:
+        tree = write_tree(plan.folder, kind, megabytes, plan.seed)
+        for name, step in _steps(plan.folder, tree):
+            runs = step.cold, partial(step.cold, uv=True), step.warm, partial(step.warm, ledger="run-cost")
+            seconds = medians(plan.few_repeats, *((work, step.check) for work in runs))
+            print_row(f"{name}, {megabytes:g} MB, {pricing}", *map(ms, seconds), f"{step.pause:.1f} s")
 
 
-def _venv_and_pip(folder: Path, locks: list[str]) -> bytes:
-    venv = Path(tempfile.mkdtemp(dir=folder))
-    run([sys.executable, "-m", "venv", venv])
-    requirements = [f"--requirement={ROOT}/startup/locks/{name}.txt" for name in locks]
-    return run(
-        [venv / "bin/pip", "install", "--no-deps", "--disable-pip-version-check", *requirements], XDG_CACHE_HOME=venv
-    )
+def _steps(folder: Path, tree: Tree) -> Iterator[tuple[str, Step]]:
+    with running_gitea(require("gitea")) as gitea:
+        repo = gitea.new_repo()
+        repo.new_pr()
+        job = repo.start_job()
+        job.upload("patchmill-sessions", tree.path)
+        yield "Gitea", Step(folder, tree, repo, job.environ(folder))
+    with running_fake_forge("github") as github:
+        github.new_pr()
+        github.add_artifact("patchmill-sessions", tree.path)
+        yield "GitHub stand-in", Step(folder, tree, github, github.environ())

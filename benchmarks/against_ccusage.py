@@ -1,4 +1,4 @@
-"""`run-cost report --format json` and ccusage on the same trees."""
+"""run-cost and ccusage on the same trees, each with its default settings, so both put a price on every response."""
 
 import platform
 import shutil
@@ -7,63 +7,55 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.pi_logs import SHAPES
-from benchmarks.timing import RUN_COST, Command, holds, medians, ms, peak_megabytes, print_head, print_row, run
+from benchmarks.timing import RUN_COST, Command, Plan, holds, medians, ms, peak_megabytes, print_head, print_row, run
 from benchmarks.trees import Tree, write_tree
 
 CCUSAGE_VERSION = "20.0.24"
+HEADINGS = "Input", "`report`", "`session`", "Speed", "`spend`", "`daily`", "Speed", "Our peak", "Their peak"
 
 
-def compare(folder: Path, megabytes: float, seed: int, repeats: int) -> None:
-    ccusage = _install_ccusage(folder)
-    print_head("Against ccusage", "Input", "run-cost", "ccusage", "Speed", "run-cost's peak", "ccusage's peak")
-    for kind in (*SHAPES, "claude", "codex"):
-        tree = write_tree(folder, kind, megabytes, seed)
-        _row(f"{megabytes:g} MB, {kind}", tree, tree.path, _ccusage_command(ccusage, kind, tree.path), repeats)
-        if kind == "typical":
-            archive, unzipped = Path(shutil.make_archive(str(tree.path), "zip", tree.path)), folder / "unzipped"
-            unzip_first = ["sh", "-c", 'unzip -qo "$1" -d "$2" && shift 2 && exec "$@"', "sh", archive, unzipped]
-            theirs = [*unzip_first, *_ccusage_command(ccusage, kind, unzipped)]
-            _row(f"{megabytes:g} MB, {kind}, zipped (ccusage after `unzip`)", tree, archive, theirs, repeats)
-            shutil.rmtree(unzipped)
+def compare(plan: Plan) -> None:
+    ccusage = install_ccusage(plan.folder)
+    print_head("Against ccusage", *HEADINGS)
+    for kind, megabytes in [*((kind, plan.megabytes) for kind in ("claude", "codex", *SHAPES)), ("typical", 5)]:
+        tree = write_tree(plan.folder, kind, megabytes, plan.seed)
+        agent, shape = ("pi", f" {kind}") if kind in SHAPES else (kind, "")
+        print_row(f"{megabytes:g} MB, {agent}{shape}", *race(tree, agent, ccusage, plan.repeats))
         shutil.rmtree(tree.path)
-    small = write_tree(folder, "typical", 5, seed)
-    _row("5 MB, typical", small, small.path, _ccusage_command(ccusage, "typical", small.path), 4 * repeats)
-    floor = (partial(run, [sys.executable, "-c", "import msgspec; print('done')"]), holds("done"))
-    ours, empty = medians(4 * repeats, (partial(run, _report(small.path)), small.check), floor)
-    print(f"\n5 MB takes {ours / empty:.1f}x as long as a Python process that only imports msgspec ({ms(empty)}).")
 
 
-def scale(folder: Path, megabytes: float, seed: int, repeats: int) -> None:
-    print_head("Ten times the input", "Input", "Responses", "Time", "Peak memory")
-    trees = [write_tree(folder, "typical", size, seed) for size in (megabytes, 10 * megabytes)]
-    seconds = medians(repeats, *((partial(run, _report(tree.path)), tree.check) for tree in trees))
-    for tree, size, taken in zip(trees, (megabytes, 10 * megabytes), seconds, strict=True):
-        print_row(f"{size:,g} MB", f"{tree.responses:,}", ms(taken), f"{peak_megabytes(_report(tree.path)):.0f} MB")
-        shutil.rmtree(tree.path)
-    print(f"\nThat is {seconds[1] / seconds[0]:.1f}x the time.")
-
-
-def _row(label: str, tree: Tree, path: Path, theirs: Command, repeats: int) -> None:
-    # ccusage counts forks again once a tree has been moved, so its total is only checked to be there.
-    ours_s, theirs_s = medians(
-        repeats, (partial(run, _report(path)), tree.check), (partial(run, theirs), holds("totalTokens"))
+def race(tree: Tree, agent: str, ccusage: Path, repeats: int) -> list[str]:
+    ours = [[*RUN_COST, "report", tree.path, "--json"], [*RUN_COST, "spend", tree.path, "--by", "day", "--json"]]
+    theirs = [_ccusage_command(ccusage, agent, view, tree.path) for view in ("session", "daily")]
+    # ccusage counts a fork's copies again and passes over some subagents, so its total is only checked to be there.
+    report, spend, session, daily = medians(
+        repeats,
+        *((partial(run, command), tree.check) for command in ours),
+        *((partial(run, command), holds("totalTokens")) for command in theirs),
     )
-    peaks = (f"{peak_megabytes(command):.0f} MB" for command in (_report(path), theirs))
-    print_row(label, ms(ours_s), ms(theirs_s), f"{theirs_s / ours_s:.2f}x", *peaks)
+    peaks = [f"{max(map(peak_megabytes, commands)):.0f} MB" for commands in (ours, theirs)]
+    return [ms(report), ms(session), f"{session / report:.2f}x", ms(spend), ms(daily), f"{daily / spend:.2f}x", *peaks]
 
 
-def _report(path: Path) -> Command:
-    return [*RUN_COST, "report", path, "--format", "json"]
+def scale(plan: Plan) -> None:
+    print_head("Four times the input", "Input", "Time", "Peak memory")
+    for megabytes in (plan.megabytes, 4 * plan.megabytes):
+        tree = write_tree(plan.folder, "typical", megabytes, plan.seed)
+        report = [*RUN_COST, "report", tree.path, "--json"]
+        [seconds] = medians(plan.repeats, (partial(run, report), tree.check))
+        print_row(f"{megabytes:,g} MB, pi typical", ms(seconds), f"{peak_megabytes(report):.0f} MB")
+        shutil.rmtree(tree.path)
 
 
-def _ccusage_command(ccusage: Path, kind: str, path: Path) -> Command:
-    if kind in SHAPES:
-        return [ccusage, "pi", "session", "-O", "-j", "--pi-path", path]
-    home = "CLAUDE_CONFIG_DIR" if kind == "claude" else "CODEX_HOME"
-    return ["env", f"{home}={path}", ccusage, kind, "session", "-O", "-j"]
+def _ccusage_command(ccusage: Path, agent: str, view: str, path: Path) -> Command:
+    command = [ccusage, agent, view, "--offline", "--json"]
+    if agent == "pi":
+        return [*command, "--pi-path", path]
+    home = "CLAUDE_CONFIG_DIR" if agent == "claude" else "CODEX_HOME"
+    return ["env", f"{home}={path}", *command]
 
 
-def _install_ccusage(folder: Path) -> Path:
+def install_ccusage(folder: Path) -> Path:
     """The native binary, without the Node launcher that would add to its time."""
     package = f"@ccusage/ccusage-{sys.platform}-{'x64' if platform.machine() == 'x86_64' else 'arm64'}"
     run(["npm", "install", "--silent", "--prefix", folder, f"{package}@{CCUSAGE_VERSION}"])

@@ -3,8 +3,9 @@
 from itertools import count
 from typing import Any
 
+from benchmarks.claude_logs import claude
+from benchmarks.codex_logs import codex
 from benchmarks.material import RESPONSES, Material, lines, total
-from benchmarks.sampled_logs import claude, codex
 
 
 def opencode(m: Material) -> tuple[str, bytes]:
@@ -38,7 +39,7 @@ def gemini(m: Material) -> tuple[str, bytes]:
         {"sessionId": session, "projectHash": "ab" * 32, "startTime": m.now(), "kind": "main"}
     ]
     for _ in range(RESPONSES):
-        spent = m.spend(cache_writes=False)
+        spent = m.spend("gemini-2.5-pro")
         tokens = {"input": spent.prompt, "output": spent.output, "cached": spent.cache_read, "thoughts": 0, "tool": 0}
         answer = {
             "id": m.uuid(),
@@ -101,7 +102,7 @@ def acp(m: Material) -> tuple[str, bytes]:
 def factory(m: Material) -> tuple[str, bytes]:
     """A run of one step. All but the first are children of the first, so that they are reported together."""
     run, sequence = f"run-{len(m.ledger)}", count()
-    spent, step = m.spend(cache_writes=False), {"stepId": "step-0", "name": "implement"}
+    spent, step = m.spend("gpt-5.4"), {"stepId": "step-0", "name": "implement"}
 
     def chunk(kind: str, **fields: Any) -> dict[str, Any]:
         return {
@@ -143,4 +144,3 @@ def factory(m: Material) -> tuple[str, bytes]:
 
 
 SESSIONS = {write.__name__: write for write in (claude, codex, opencode, gemini, acp, factory)}
-WITHOUT_COST = ("codex", "gemini")

@@ -21,16 +21,18 @@ def pi_files(shape: str, material: Material, size: int) -> Iterator[tuple[str, b
     written, parent = 0, b""
     for stage, share in _STAGES.items():
         while written < size * share:
+            material.wait(hours=0.1)
             session, stamp = material.uuid(), material.now()
             forked = bool(parent) and material.random.random() < fork_share
-            turns = [parent] * forked
-            written += len(parent) * forked
+            turns = [parent] if forked else []
+            written += sum(map(len, turns))
             model = material.random.choice(["gpt-5.5", "gpt-5.6-terra", "claude-sonnet-4-6"])
             for _ in range(responses // 4 if forked else responses):
                 turns.append(_turn(material, model, result_bytes))
                 written += len(turns[-1])
                 if written >= size * share:
                     break
+            turns[-1] = turns[-1].partition(b"\n")[0].replace(b'"toolUse"', b'"stop"') + b"\n"  # The last answer.
             body = b"".join(turns)
             parent = parent if forked else body
             header = {"type": "session", "version": 3, "id": session, "timestamp": stamp, "cwd": "/srv/demo"}

@@ -2,45 +2,67 @@
 
 import shutil
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
+from benchmarks.action_step import Step
 from benchmarks.agent_logs import SESSIONS
-from benchmarks.timing import RUN_COST, holds, medians, ms, print_head, print_row, run
-from benchmarks.trees import Tree, write_tree
+from benchmarks.timing import RUN_COST, Plan, Timed, holds, medians, ms, print_head, print_row, run
+from benchmarks.trees import FIXTURES, Tree, write_tree
 from runcost_action.count.api import count
 from runcost_action.files.listing import Source
 from runcost_action.page.live import LivePage
 from runcost_action.runs.choosing import Selection
+from tests.lab.fake_forge import running_fake_forge
 
-_API = "import sys, runcost_action; print(runcost_action.summarize(sys.argv[1]).prompt_tokens)"
+_API = "import sys, msgspec, runcost_action; print(msgspec.json.encode(runcost_action.summarize(sys.argv[1])).decode())"
 
 
-def surfaces(folder: Path, megabytes: float, seed: int, repeats: int) -> None:
-    print_head(
-        "Every agent and surface", "Input", "`--format json`", "`summarize()`", "`--format html`", "`view` refresh"
-    )
-    for kind in ("typical", *SESSIONS):
-        for size in (5, megabytes):
-            tree = write_tree(folder, kind, size, seed)
-            report, shown = [*RUN_COST, "report", tree.path, "--format"], holds(f"{tree.prompt_tokens:,}")
-            seconds = medians(
-                repeats,
-                (partial(run, [*report, "json"]), tree.check),
-                (partial(run, [sys.executable, "-c", _API, tree.path]), holds(str(tree.prompt_tokens))),
-                (partial(run, [*report, "html"]), shown),
-            )
-            seconds += medians(repeats, (partial(_refresh, _live_page(tree), next(tree.path.rglob("*.*json*"))), shown))
-            print_row(f"{size:g} MB, {'Pi' if kind == 'typical' else kind}", *map(ms, seconds))
+def surfaces(plan: Plan) -> None:
+    print_head("Every agent and surface", "Input", "`report`", "Python", "`spend`", "HTML", "`view` refresh", "Action")
+    for kind in ("typical", *SESSIONS, *FIXTURES):
+        for megabytes in (0.1, plan.megabytes / 10):
+            tree = write_tree(plan.folder, kind, megabytes, plan.seed)
+            size = sum(path.stat().st_size for path in tree.path.rglob("*") if path.is_file())
+            seconds = _through_each_surface(plan, tree)
+            print_row(f"{'pi' if kind == 'typical' else kind}, {size / 1e6:.1f} MB", *map(ms, seconds))
             shutil.rmtree(tree.path)
 
 
-def _live_page(tree: Tree) -> LivePage:
+def small_reports(plan: Plan) -> None:
+    print_head("A small report", "Command", "Time")
+    tree = write_tree(plan.folder, "codex", 0.1, plan.seed)
+    report = [*RUN_COST, "report", tree.path, "--json"]
+    contenders = {
+        "With estimates": (partial(run, report), tree.check),
+        "Without": (partial(run, [*report, "--no-estimate-missing-cost"]), tree._replace(cost=None).check),
+        "With estimates, as a table": (partial(run, report[:-1]), holds(tree.shown[0])),
+        "Python, importing msgspec": (partial(run, [sys.executable, "-c", "import msgspec; print(1)"]), holds("1")),
+    }
+    for name, seconds in zip(contenders, medians(4 * plan.repeats, *contenders.values()), strict=True):
+        print_row(name, ms(seconds))
+
+
+def _through_each_surface(plan: Plan, tree: Tree) -> list[float]:
     count_all = partial(count, allow_partial=False, estimate_missing_cost=True)
-    return LivePage([Source(str(tree.path))], Selection(), count_all, "")
+    page, shown = LivePage([Source(str(tree.path))], Selection(), count_all, ""), holds(tree.shown[0])
+    with running_fake_forge("forgejo") as forge:
+        forge.new_pr(content_version=0)  # A forge that refuses a stale write needs no pause.
+        step = Step(plan.folder, tree, forge, forge.environ())
+        return medians(
+            plan.few_repeats,
+            (partial(run, [*RUN_COST, "report", tree.path, "--json"]), tree.check),
+            (partial(run, [sys.executable, "-c", _API, tree.path]), tree.check),
+            (partial(run, [*RUN_COST, "spend", tree.path, "--json"]), tree.check),
+            (partial(run, [*RUN_COST, "report", tree.path, "--format", "html"]), shown),
+            (partial(_refresh, page, next(tree.path.rglob("*.*json*"))), shown),
+            (partial(step.warm, path=str(tree.path)), step.check),
+        )
 
 
-def _refresh(page: LivePage, log: Path) -> bytes:
+def _refresh(page: LivePage, log: Path) -> Timed:
     with log.open("ab") as stream:
         stream.write(b"\n")
-    return page.snapshot()[0]
+    start = time.perf_counter()
+    return Timed(page.snapshot()[0], time.perf_counter() - start)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 Command = Sequence[str | Path]
 
@@ -18,30 +19,45 @@ _PEAK = (
 )
 
 
-def run(command: Command, **environ: str | Path) -> bytes:
+class Plan(NamedTuple):
+    folder: Path  # Scratch space.
+    megabytes: float  # Of a large input.
+    seed: int
+    repeats: int
+
+    @property
+    def few_repeats(self) -> int:
+        """For the tables that have many rows or slow ones."""
+        return (self.repeats + 1) // 2
+
+
+class Timed(NamedTuple):
+    output: bytes
+    seconds: float
+
+
+def run(command: Command, **environ: str | Path) -> Timed:
+    start = time.perf_counter()
     done = subprocess.run(command, env={**os.environ, **environ}, capture_output=True)
     if done.returncode:
         raise SystemExit(f"{command[0]} failed: {done.stderr.decode()}")
-    return done.stdout
+    return Timed(done.stdout, time.perf_counter() - start)
 
 
-def peak_megabytes(command: Command, **environ: str | Path) -> float:
+def peak_megabytes(command: Command) -> float:
     """Of the largest process, workers included."""
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", _PEAK, *command], env={**os.environ, **environ}, capture_output=True
-    )
+    done = subprocess.run([sys.executable, "-S", "-c", _PEAK, *command], capture_output=True)
     return int(done.stderr.split()[-1]) / 1e6
 
 
-def medians(repeats: int, *contenders: tuple[Callable[[], bytes], Callable[[bytes], object]]) -> list[float]:
+def medians(repeats: int, *contenders: tuple[Callable[[], Timed], Callable[[bytes], object]]) -> list[float]:
     """Each contender is some work and a check of its output. The first round only warms the caches."""
     seconds: list[list[float]] = [[] for _ in contenders]
     for _ in range(repeats + 1):
         for times, (work, check) in zip(seconds, contenders, strict=True):
-            start = time.perf_counter()
-            output = work()
-            times.append(time.perf_counter() - start)
-            check(output)
+            done = work()
+            check(done.output)
+            times.append(done.seconds)
     return [statistics.median(times[1:]) for times in seconds]
 
 

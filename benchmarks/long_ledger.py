@@ -1,0 +1,71 @@
+"""Publishing to a ledger that holds many runs, and totalling it, on Gitea."""
+
+import tempfile
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from hashlib import sha256
+from itertools import count
+
+import msgspec
+from msgspec.structs import replace
+
+from benchmarks.action_step import Step
+from benchmarks.timing import RUN_COST, Plan, Timed, holds, medians, ms, print_head, print_row, run
+from benchmarks.trees import write_tree
+from runcost_action.publish.ledger import Record
+from tests.lab.git import git
+from tests.lab.gitea import running_gitea
+from tests.lab.tools import require
+
+
+def long_ledger(plan: Plan) -> None:
+    print_head("A long ledger", "Records", "The step, warm", "`spend --repo`")
+    tree = write_tree(plan.folder, "typical", 0.1, plan.seed)
+    with running_gitea(require("gitea")) as gitea:
+        for records in (10_000, 100_000):
+            repo = gitea.new_repo()
+            repo.new_pr()
+            step = Step(plan.folder, tree, repo, repo.environ() | {"RUN_COST_PATH": str(tree.path)})
+            publish = partial(_publish, step, count())
+            step.check(publish().output)
+            [first] = [content for path, content in repo.ledger_files("run-cost").items() if path.endswith(".json")]
+            _add_files(repo.remote, _other_runs(msgspec.json.decode(first, type=Record), records - 1))
+            spend = partial(run, [*RUN_COST, "spend", "--repo", repo.name, "--ledger", "run-cost"], **repo.environ())
+            total = holds(f"{tree.prompt_tokens * records:,}")
+            print_row(f"{records:,}", *map(ms, medians(plan.few_repeats, (publish, step.check), (spend, total))))
+
+
+def _publish(step: Step, numbers: Iterator[int]) -> Timed:
+    """A new title changes the run's record, so that each step has something to push."""
+    return step.warm(ledger="run-cost", title=f"Run {next(numbers)}")
+
+
+def _other_runs(record: Record, runs: int) -> Iterator[tuple[str, bytes]]:
+    """The same spending by other sessions, ten minutes apart, which belongs to no pull request."""
+    for number in range(1, runs + 1):
+        name, earlier = sha256(b"%d" % number).hexdigest(), timedelta(minutes=10 * number)
+        spans = tuple(
+            replace(
+                span,
+                session=name[index : index + 8],
+                first=name[index + 20 : index + 28],
+                first_figures=name[index + 40 : index + 48],
+                start=span.start - 600_000 * number,
+                end=span.end - 600_000 * number,
+            )
+            for index, span in enumerate(record.run.spans)
+        )
+        origin, started = replace(record.origin, pull_request=None, branch=None), record.run.started_at - earlier
+        other = replace(record.run, fingerprint=name[:12], started_at=started, origin=origin, spans=spans)
+        yield f"runs/{name[:2]}/{name[:20]}.json", msgspec.json.encode(replace(record, run=other))
+
+
+def _add_files(remote: str, files: Iterator[tuple[str, bytes]]) -> None:
+    commit = b"commit refs/heads/more\ncommitter Author <author@example.invalid> 0 +0000\ndata 0\nfrom FETCH_HEAD\n"
+    changes = [b"M 100644 inline %s\ndata %d\n%s\n" % (path.encode(), len(content), content) for path, content in files]
+    with tempfile.TemporaryDirectory() as folder:
+        git(folder, "init")
+        git(folder, "fetch", remote, "run-cost")
+        git(folder, "fast-import", stdin=b"".join([commit, *changes]))
+        git(folder, "push", remote, "more:run-cost")
