@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 VERSION = 2
 MAX_RECORD_BYTES = 4 * 2**20
-RACE_SECONDS = 90  # how long to keep trying while other jobs win
+RACE_SECONDS = 240  # how long to keep trying while other jobs win
 
 _MARKER = ".run-cost-ledger"
 _FIRST_FILES = {
@@ -236,7 +236,8 @@ def _republished(stored: Record, run: Run) -> Record:
     """The record with the run's latest figures. Where and when it was first published stay as they were."""
     known = {field: value for field, value in asdict(stored.origin).items() if value is not None}
     origin = replace(run.origin, **known) if run.origin else stored.run.origin
-    return replace(stored, run=replace(run, origin=origin, title=run.title or stored.run.title))
+    started_at = min(filter(None, (stored.run.started_at, run.started_at)), key=datetime.timestamp, default=None)
+    return replace(stored, run=replace(run, origin=origin, title=run.title or stored.run.title, started_at=started_at))
 
 
 def _encode(record: Record) -> bytes:

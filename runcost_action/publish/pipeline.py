@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -167,13 +168,20 @@ class _Pipeline:
 
     def _with_origin(self, report: Report, reading: Reading, reference: Reference | None) -> Report:
         """The report, which is saved again, with where it ran and what its runs are called."""
-        runs = tuple(
-            replace(run, title=self._options.title or run.title, origin=self._target.origin(run.origin, reference))
-            for run in runs_of(report)
-        )
+        runs = tuple(self._described(run, reference) for run in runs_of(report))
         report = replace(report, runs=runs, origin=self._target.origin(report.origin, reference))
         self._save_again(report, reading, "origin")
         return report
+
+    def _described(self, run: Run, reference: Reference | None) -> Run:
+        # Some logs, such as `codex exec`'s, have no times. Their run takes the time at which it is first published.
+        now = datetime.now(timezone.utc).replace(microsecond=0)
+        return replace(
+            run,
+            title=self._options.title or run.title,
+            origin=self._target.origin(run.origin, reference),
+            started_at=run.started_at or (now if run.spans else None),
+        )
 
     def _save_again(self, report: Report, reading: Reading, addition: str) -> None:
         try:

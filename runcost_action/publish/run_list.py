@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from runcost_action.errors import DescriptionError
@@ -79,7 +80,7 @@ def with_runs(listed: RunList, runs: Sequence[Run]) -> RunList:
     blocks = [run for run in listed.runs if unrecorded.is_from_block(run)]
     # A block is older than the list, so a run that started after the list's first cannot hold it.
     first_start = min((run.started_at for run in recorded if run.started_at), default=None)
-    old_enough = [run for run in runs if not (first_start and run.started_at and run.started_at > first_start)]
+    old_enough = [run for run in runs if not (first_start and _started_after(run, first_start))]
     doubtful = [*listed.doubtful, *(block for block in blocks if unrecorded.may_be_part_of(block, old_enough))]
     found = [block for block in (*blocks, *listed.doubtful) if any(unrecorded.same_tokens(block, run) for run in runs)]
     found += [block for block in blocks if unrecorded.is_shown_by(block, old_enough)]
@@ -96,6 +97,11 @@ def with_block(listed: RunList, block: Run | None) -> RunList:
     if unrecorded.may_be_part_of(block, listed.runs):
         return listed._replace(doubtful=_each_once([*listed.doubtful, block]))
     return listed._replace(runs=(block, *listed.runs))
+
+
+def _started_after(run: Run, time: datetime) -> bool:
+    """A span with no times may reach back any distance, whatever its run's date."""
+    return run.started_at is not None and run.started_at > time and all(span.start for span in run.spans)
 
 
 def _parse(text: str, pull_request: int) -> RunList:

@@ -1,7 +1,9 @@
 """The whole pipeline, as the action runs it, against stand-ins for GitHub and Forgejo."""
 
 import json
+from datetime import datetime
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import responses
@@ -257,6 +259,21 @@ def test_a_mistyped_number_does_not_reserve_a_later_pull_request(step, fake_gith
     assert done.outputs["pr-cost-usd"] == done.outputs["run-cost-usd"] != ""
 
 
+def test_a_log_with_no_times_keeps_the_date_of_its_first_publishing(step, fake_github):
+    def publish_on(day, stage):
+        with mock.patch.object(pipeline, "datetime", mock.Mock(now=lambda zone: datetime(2027, 3, day, tzinfo=zone))):
+            return step(fake_github, path=FIXTURES / "sequences/codex-resumed-exec" / stage, pr=1, ledger="run-cost")
+
+    fake_github.new_pr()
+    publish_on(1, "plan")
+    publish_on(2, "build")
+    stored = fake_github.ledger_files("run-cost")
+    assert publish_on(3, "build").status == "unchanged"
+    assert fake_github.ledger_files("run-cost") == stored
+    assert "| 2027-03-01 00:00 | Codex | 28,093 |" in fake_github.body(1)
+    assert "| 2027-03-02 00:00 | Codex | 19,522 |" in fake_github.body(1)
+
+
 def test_a_dry_run_stores_nothing_in_the_ledger(step, fake_github):
     fake_github.new_pr()
     step(fake_github, path=SAMPLE, pr=1, ledger="run-cost")
@@ -276,6 +293,7 @@ def test_only_damage_in_the_chosen_run_stops_the_report(step, fake_github, tmp_p
         log.write(b'{"type":"message","id":"cut off')
     assert step(fake_github, path=runs).status == status
     assert shown in fake_github.body(1)
+    assert "≥ $0.1830" not in fake_github.body(1)
 
 
 def test_every_line_of_path_is_found_in_a_container(step, fake_github, tmp_path):

@@ -42,8 +42,10 @@ def run(repo, act, tmp_path):
         (job,) = workflow["jobs"].values()
         *_, agents_step, our_step = job["steps"]
         assert our_step["uses"] == ACTION
-        job["steps"] = [{"id": agents_step.get("id", "agent"), "run": agent}, our_step]
-        job["env"] = {"HOME": str(tmp_path / "home")}
+        job["steps"] = [
+            {"id": agents_step.get("id", "agent"), "env": agents_step.get("env", {}), "run": agent},
+            our_step,
+        ]
         (tmp_path / "recipe.yml").write_text(yaml.safe_dump(workflow), encoding="utf-8")
         held = repo.start_job()
         environ = repo.environ() | {"GITHUB_TOKEN": held.context["token"], "GITHUB_RUN_NUMBER": held.run_number}
@@ -101,7 +103,7 @@ def remove(paths):
 def test_a_matrix(repo, run):
     pull = repo.new_pr("Adds a greeting.")
     codex, claude = AGENTS / "codex-action", AGENTS / "claude-transcript-subagent"
-    by_agent = f"Codex) {copying(codex, '$HOME/.codex')};; Claude) {copying(claude, '$HOME/.claude')};;"
+    by_agent = f"Codex) {copying(codex, '$CODEX_HOME')};; Claude) {copying(claude, '$CLAUDE_CONFIG_DIR')};;"
     run(MATRIX, "pull_request", {"pull_request": pull}, f"case ${{{{ matrix.agent }}}} in {by_agent} esac")
     body = repo.body(pull["number"])
     assert shows_the_sum(body, 2, codex, claude)

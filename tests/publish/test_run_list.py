@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from datetime import datetime
+from datetime import datetime, timezone
 
 import pytest
 from hypothesis import given, settings
@@ -323,7 +323,7 @@ class TestABlockWithNoRecord:
     @pytest.mark.parametrize("between", [(), (PI,)])
     def test_is_never_added_to_a_run_that_may_hold_it(self, between):
         plan, build = (summarize(SEQUENCES / "codex-resumed-exec" / name) for name in ("plan", "build"))
-        body = publish(block_alone(plan), *between, build)
+        body = publish(block_alone(plan), *between, named(build, started_at=datetime(2030, 1, 1, tzinfo=timezone.utc)))
         assert "| Not counted: Earlier run | — | Codex | 28,093 |" in body
         assert total(body).prompt_tokens == 47_615 + sum(report.prompt_tokens for report in between)
         assert not total(body).tokens_complete
