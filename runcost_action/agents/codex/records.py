@@ -299,6 +299,7 @@ def scan_exec(records: Records[ExecEvent]) -> list[Trace]:
         if event.type == "thread.started" or not traces:
             turns = [Turn(outcome="unfinished", tool_calls=0)]
             traces.append(Trace(event.thread_id or None, turns, is_output=True, transcript=str(number)))
+            traces[-1].lacks_start = number == 0
         turn = traces[-1].turns[0]
         if event.type == "turn.started":
             turn.outcome = "unfinished"

@@ -162,7 +162,9 @@ def scan_stream(records: Records[StreamEvent]) -> list[Trace]:
                 Trace(event.session_id, turns, is_output=True, started=at, model=model, transcript=str(number))
             )
         elif event.type == "result" and (not traces or traces[-1].total):  # Its `init` line is lost.
-            traces.append(Trace(None, [Turn()], is_output=True, identity=str(at), transcript=str(number)))
+            traces.append(
+                Trace(None, [Turn()], is_output=True, lacks_start=True, identity=str(at), transcript=str(number))
+            )
         elif not traces:
             continue
         trace, turn = traces[-1], traces[-1].turns[0]

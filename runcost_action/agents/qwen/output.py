@@ -72,6 +72,7 @@ def scan_output(records: Records[Event]) -> list[Trace]:
                     event.session_id,
                     [turn],
                     is_output=True,
+                    lacks_start=inits == 0,
                     model=event.model,
                     project=event.cwd,
                     transcript=str(inits),

@@ -8,7 +8,7 @@ from runcost_action.agents.shared.caveats import KILLED
 from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.session import Caveat
 from runcost_action.agents.shared.trace import Rules, Subagent
-from runcost_action.agents.shared.work import Step, Work, Worklist, in_totals, sum_of
+from runcost_action.agents.shared.work import Step, Worklist, in_totals, sum_of
 
 
 class Gaps:
@@ -27,8 +27,6 @@ class Gaps:
             for session, started in self._subagents.items()
             if started and measures.lacks_subagents(started, present, self._children[session])
         }
-        may_have_forks = rules.possible_fork and any(work.unexplained for work in worklist.work)
-        self._smallest_totals = _smallest_totals(worklist.work) if may_have_forks else []
 
     def of(self, step: Step) -> Iterator[Caveat]:
         rules = self._rules
@@ -42,8 +40,6 @@ class Gaps:
             yield rules.subagent_missing
         if any(spent.model is None for work in step.output for spent in work.usage):
             yield rules.no_model
-        if rules.possible_fork and self._may_be_fork(step):
-            yield rules.possible_fork
         for work in step.work:
             yield from work.caveats
 
@@ -78,19 +74,3 @@ class Gaps:
         if step.home.started or len({work.turn.id for work in claimed}) == 1:
             return False
         return sum_of(in_totals(self._rules, claimed)).tokens != total.sum.tokens
-
-    def _may_be_fork(self, step: Step) -> bool:
-        """Whether another session's running total could be the start of this step's."""
-        unexplained = step.work[-1].unexplained
-        others = [tokens for tokens, session in self._smallest_totals if session != step.session]
-        return unexplained is not None and bool(others) and others[0] < unexplained.tokens
-
-
-def _smallest_totals(worklist: list[Work]) -> list[tuple[int, str | None]]:
-    """The two main sessions with the least that a fork could have started from."""
-    smallest: dict[str | None, int] = {}
-    for work in worklist:
-        size = size_of(work.trace) or (work.turn.reached or sum_of(work.usage)).tokens
-        if size and work.parent is None:
-            smallest[work.trace.session] = min(size, smallest.get(work.trace.session, size))
-    return sorted(((size, session) for session, size in smallest.items()), key=lambda pair: pair[0])[:2]

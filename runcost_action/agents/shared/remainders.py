@@ -37,8 +37,6 @@ def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], la
     last_claimed = {turn.home: index for index, turn in enumerate(turns) if turn.turn.usage}
     known: ByModel = {}
     model, passed = None, 0
-    # Without a history, nothing shows where the session's first total began.
-    is_unanchored = all(turn.trace.is_output for turn in turns)
     for trace in sorted(holders, key=lambda trace: (size_of(trace), not trace.is_output)):
         work = last_work[trace]
         own_end = position.get(work) if work.turn.usage and not trace.is_output else last_claimed.get(trace)
@@ -53,9 +51,6 @@ def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], la
             known = with_since
         passed = end
         rest = _beyond(trace.total.by_model, known)
-        if is_unanchored and trace.is_output:
-            work.unexplained = _sum(rest)
-        is_unanchored = False
         named = trace.model or (model if trace.is_output else None)
         added = _usage(trace, trace.total, rest, named, work.ended)
         if position.get(work, -1) < passed:  # Otherwise it is added when its turn is passed.

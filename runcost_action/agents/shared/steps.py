@@ -46,7 +46,6 @@ def _session(rules: Rules, logs: dict[Trace, Log[Trace]], step: Step) -> Session
     session = trace.session or step.home.session
     if first.leader and rules.totals_hold_subagents:
         session = first.leader.trace.session
-    carried = step.work[-1].unexplained if first.trace.is_output and first.turn.usage else None
     return Session(
         file=log.file,
         stage=log.stage,
@@ -71,7 +70,7 @@ def _session(rules: Rules, logs: dict[Trace, Log[Trace]], step: Step) -> Session
             dict.fromkeys((logs[work.trace].file, work.trace.transcript or work.turn.id) for work in told)
         ),
         spent_before=_spent_before(rules, step),
-        carried=(carried.prompt, carried.output) if carried else None,
+        carried=_carried(rules, step),
         forked_from=trace.forked_from,
         includes_subagents=rules.totals_hold_subagents and step.is_main and size_of(step.home) > 0,
     )
@@ -85,6 +84,13 @@ def _spent_before(rules: Rules, step: Step) -> tuple[int, int] | None:
         return 0, 0
     before = first.turn.reached - sum_of(in_totals(rules, [first]))
     return before.prompt, before.output
+
+
+def _carried(rules: Rules, step: Step) -> tuple[int, int] | None:
+    if rules.possible_resume not in step.home.caveats:
+        return None
+    added = sum_of(spent for work in step.output for spent in work.usage if spent.kind == "sum")
+    return added.prompt, added.output
 
 
 def _main_model(usage: list[Usage]) -> str | None:

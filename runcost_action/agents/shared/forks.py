@@ -1,0 +1,67 @@
+"""A fork's running total includes its parent's, and only its history says so. This is for outputs that have none."""
+
+from msgspec.structs import replace
+
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.session import Caveat
+from runcost_action.agents.shared.trace import Rules, Trace
+from runcost_action.agents.shared.work import sum_of
+
+
+def settled_forks(rules: Rules, traces: list[Trace]) -> dict[Trace, Trace]:
+    """For each output that may have begun above zero, what counts in its place."""
+    with_history = {trace.session for trace in traces if not trace.is_output}
+    lone = [trace for trace in traces if trace.total and trace.total.is_running and trace.session not in with_history]
+    if not lone or not (rules.possible_fork or rules.possible_resume):
+        return {}
+    marks: set[str] = set()
+    smallest: dict[object, int] = {}  # By session.
+    for trace in traces:
+        for reached in _starting_points(trace):
+            marks.add(reached.mark)
+            session = trace.session or trace
+            smallest[session] = min(reached.tokens, smallest.get(session, reached.tokens))
+    least = min(smallest.values(), default=0)
+    return {
+        output: _settled(rules, output, output.total.sum, marks, least)
+        for output in lone
+        # A later total of the same session goes on from the first, so only the first is in doubt.
+        if output.total and output.total.sum.tokens == smallest.get(output.session or output)
+    }
+
+
+def _settled(rules: Rules, output: Trace, total: Counts, marks: set[str], least: int) -> Trace:
+    """One output prints 24,000 tokens. Another shows responses of 30,000 and prints 54,000: it is a fork of the first.
+
+    `marks` name every total that a fork could have begun at, and `least` is the smallest.
+    """
+    shown = _shown(output)
+    rest = total - shown
+    if not rest or (output.total and output.total.own_tokens == shown.tokens):
+        return output
+    if not shown:  # There is nothing to count but the total.
+        return _with_caveat(output, rules.possible_fork) if least < total.tokens else output
+    only_its_responses = replace(output, turns=[*output.turns[:-1], replace(output.turns[-1], reached=total)])
+    if rest.mark in marks:
+        return only_its_responses
+    if least <= rest.tokens and not any(turn.subagents for turn in output.turns):
+        return _with_caveat(only_its_responses, rules.possible_fork)
+    return _with_caveat(output, rules.possible_resume)
+
+
+def _starting_points(trace: Trace) -> list[Counts]:
+    if trace.parent is not None:
+        return []
+    if trace.is_output:
+        points = [trace.total.sum if trace.total else _shown(trace)]
+    else:
+        points = [turn.reached or sum_of(turn.usage) for turn in trace.turns]
+    return [point for point in points if point.tokens]
+
+
+def _shown(output: Trace) -> Counts:
+    return sum_of(spent for turn in output.turns for spent in turn.usage)
+
+
+def _with_caveat(output: Trace, caveat: Caveat | None) -> Trace:
+    return replace(output, caveats=(*output.caveats, caveat)) if caveat else output
