@@ -1,14 +1,15 @@
-"""What the ACP and Factory tests share: a sample's records, its transcripts, and a scan in small pieces."""
+"""A sample's records and sessions, and what a narrator tells of them."""
 
 import json
 
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.transcript import Message, ToolCall, Transcripts
-from runcost_action.count.api import count, read_sources
+from runcost_action.count.api import count
 from runcost_action.files.listing import Source
 from runcost_action.files.records import Dialect, Records
 from runcost_action.load.detect import recognise
+from runcost_action.load.reading import read_sources
 from runcost_action.runs.choosing import Selection
 from tests.logs import FIXTURES
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from runcost_action import summarize
 from runcost_action.count.saved import dump_report
 from tests.logs import FIXTURES, answer, header, write_log
-from tests.page.pages import TWO_STEPS, factory_step, render, said
+from tests.page.pages import AGENTS, TWO_STEPS, asked, called, calls, factory_events, factory_step, render, said
 
 HOSTILE = '</pre></style><script>document.title="ran"</script><img src="x.png"><!-- {{ 1 }} &amp;'
 
@@ -65,7 +65,7 @@ def test_log_text_stays_text(show, tmp_path):
         cost={"amount": 1, "currency": HOSTILE},
     )
     page = show(write_log(tmp_path / "events.ndjson", *log), title=HOSTILE, java_script_enabled=True)
-    expect(page.locator("h1, .step b, .said, .label, pre.output")).to_have_text([HOSTILE] * 6)
+    expect(page.locator("h1, .title b, .said, .label, pre.output")).to_have_text([HOSTILE] * 6)
     expect(page.locator("pre.input")).to_have_text(f"command: {HOSTILE}")
     expect(page.locator("script, img")).to_have_count(0)
     expect(page.locator("footer")).to_be_visible()
@@ -91,11 +91,14 @@ def test_an_overfull_context_fills_the_meter_and_no_more(show, tmp_path):
     expect(page.locator("[role=meter] rect")).to_have_attribute("width", "100.0%")
 
 
-def test_context_is_drawn_over_a_step(show, tmp_path):
-    answers = [answer(str(tokens), totalTokens=tokens) for tokens in (1000, 4000, 2000)]
+def test_context_is_drawn_on_an_axis_and_leads_to_its_peak(show, tmp_path):
+    answers = [answer(str(tokens), input=tokens, cacheRead=0, cacheWrite=0) for tokens in (1000, 4000, 2000)]
     page = show(write_log(tmp_path / "s.jsonl", header(), *answers))
     expect(page.locator("#context-chart polyline")).to_have_attribute("points", "0,75.0 50,0.0 100,50.0")
+    expect(page.locator("#context-chart .axis text")).to_have_text(["0", "1k", "2k", "3k", "4k"])
     expect(page.locator("[role=meter]")).to_have_count(0)
+    page.locator("#context-chart a").click()
+    expect(page.locator(":target")).to_contain_text("4k in")
 
 
 def test_a_long_message_is_folded_and_whole(show, tmp_path):
@@ -109,7 +112,12 @@ def test_a_long_message_is_folded_and_whole(show, tmp_path):
 
 def test_the_keyboard_goes_from_a_chart_to_a_tool_call(show):
     page = show(TWO_STEPS)
-    for key in ("Tab", "Enter", "Tab", "Enter"):
+    page.keyboard.press("Tab")
+    expect(page.get_by_text("Skip the chart's 2 points")).to_be_focused()
+    for key in ("Enter", "Tab"):
+        page.keyboard.press(key)
+    expect(page.locator("#charts a").first).to_be_focused()
+    for key in ("Enter", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("pre.input").first).to_be_visible()
 
@@ -130,3 +138,126 @@ def test_a_saved_report_has_steps_but_no_transcripts(show, tmp_path):
     page = show(write_log(tmp_path / "report.json", dump_report(summarize(TWO_STEPS))))
     expect(page.locator(".row").first).to_have_text("68 chunks · 22.3k/200k ctx · $0.039")
     expect(page.locator(".transcript, .gap")).to_have_count(0)
+
+
+def test_the_expensive_part_can_be_found_and_followed(show, tmp_path):
+    cached = {"input": 0, "cacheWrite": 0, "output": 0}
+    log = [
+        header(),
+        asked("p1", "Look around.", 1),
+        *called("small.py", second=2, cost=0.25, cacheRead=10_000, **cached),
+        *called("huge.json", second=3, cost=0.25, cacheRead=11_000, **cached),
+        said("a1", "Seen.", second=4, cost=0.5, cacheRead=61_000, **cached),
+        asked("p2", "Now fix it.", 400),
+        said("a2", "Fixed.", second=430, cost=3, input=62_000, cacheRead=0, cacheWrite=0),
+        {"type": "compaction", "id": "c", "timestamp": "2026-07-19T12:08:00.000Z", "summary": "So far, so good."},
+        said("a3", "Tidy.", second=500, cost=0.25, cacheRead=2000, **cached),
+    ]
+    page = show(write_log(tmp_path / "s.jsonl", *log), viewport={"width": 1280, "height": 800})
+    expect(page.locator("#misses")).to_contain_text("1 cache miss")
+    expect(page.locator("#timeline")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#timeline .axis text")).to_contain_text(["$0", "$2", "$4", "12:00:00", "12:08:20"])
+    expect(page.locator("#timeline .point")).to_have_count(5)
+
+    page.locator("#timeline .point.miss circle").click()
+    expect(page.locator(":target")).to_be_in_viewport()
+    for text in ("12:07:10", "62k in", "$3.00", "Cache miss after 7m 06s: 61k tokens"):
+        expect(page.locator(":target")).to_contain_text(text)
+    page.locator("#timeline .compacted circle").click()
+    expect(page.locator(".message.compaction")).to_be_in_viewport()
+
+    expect(page.locator("#prompts .figure")).to_have_text(["$3.25", "$1.00"])
+    page.locator("#prompts a").first.click()
+    expect(page.locator(":target")).to_contain_text("Now fix it.")
+    expect(page.locator(":target")).to_contain_text("2 responses · 64k in · 10 out · 1m 40s")
+
+    expect(page.locator("#carried a").first).to_contain_text("~50k tokens, read again by 1 response")
+    page.locator("#carried a").first.click()
+    expect(page.locator(":target .label")).to_have_text("read huge.json")
+
+
+def test_a_call_and_its_subagent_lead_to_each_other(show):
+    page = show(FIXTURES / "pi/subagent-fresh.latest")
+    child, grandchild = page.locator(".depth-1", has_text="[[lead]]"), page.locator(".depth-2")
+    assert grandchild.locator(".title").bounding_box()["x"] > child.locator(".title").bounding_box()["x"]
+    grandchild.locator("summary").first.click()
+    grandchild.get_by_role("link", name="Subagent lead").click()
+    expect(child.locator(":target .label")).to_have_text("subagent delegate")
+    child.locator(".started a").click()
+    expect(grandchild.locator(":target")).to_be_in_viewport()
+
+
+def test_a_phone_shows_the_outcome_the_stage_and_whole_names(show):
+    page = show(AGENTS / "claude-both-killed", viewport={"width": 390, "height": 800})
+    page.locator(".step > summary").click()
+    for text in ("unfinished", "Agent run"):
+        expect(page.locator(".title")).to_contain_text(text)
+        expect(page.locator(".panels")).to_contain_text(text)
+    is_cut = "node => node.scrollWidth > node.clientWidth + 1 || node.scrollHeight > node.clientHeight + 1"
+    assert page.locator(".title, .label, .name").evaluate_all(f"nodes => nodes.filter({is_cut}).length") == 0
+
+
+def test_long_paths_keep_the_end_that_tells_them_apart(show, tmp_path):
+    folder = "/home/runner/work/demo/demo/packages/coding-agent/src"
+    log = write_log(tmp_path / "s.jsonl", header(), *called(f"{folder}/a.ts"), *called(f"{folder}/b.ts"))
+    expect(show(log).locator(".label")).to_have_text(["read …/src/a.ts", "read …/src/b.ts"])
+
+
+def test_a_failed_command_is_shown_between_the_steps_with_its_cause(show, tmp_path):
+    step = [event["payload"] for event in factory_step()]
+    events = factory_events(
+        *step,
+        {"_tag": "ExecStarted", "execId": "e", "command": ["bun", "test"]},
+        {"_tag": "ExecFinished", "execId": "e", "exitCode": 1, "stdout": "", "stderr": "add() is wrong"},
+        *(payload | {"stepId": "step-1", "name": "review"} for payload in step),
+        {"_tag": "RunFailed", "message": "The tests failed."},
+    )
+    page = show(write_log(tmp_path / "e.ndjson", *events))
+    expect(page.locator("#step-list > * .title")).to_contain_text(["build", "bun test failed", "review"])
+    expect(page.get_by_text("add() is wrong")).to_be_visible()
+    expect(page.locator(".card.error")).to_contain_text("The tests failed.")
+
+
+def test_a_step_in_dollars_is_charted_beside_many_in_credits(show, tmp_path):
+    costs = [
+        {"amount": 4.5, "currency": "USD"},
+        *({"amount": amount, "currency": "credits"} for amount in range(11, 19)),
+    ]
+    payloads = [
+        event["payload"] | {"stepId": f"step-{number}"}
+        for number, cost in enumerate(costs)
+        for event in factory_step(name=f"part {number}", cost=cost)
+    ]
+    page = show(write_log(tmp_path / "e.ndjson", *factory_events(*payloads)))
+    expect(page.locator("#cost-chart li")).to_have_count(9)
+    expect(page.locator("#cost-chart li", has_text="$4.500").locator("rect")).to_have_attribute("width", "100.0%")
+
+
+def test_closing_a_long_step_by_its_sticky_row_leaves_the_row_in_view(show, tmp_path):
+    for number in range(40):
+        write_log(
+            tmp_path / f"{number}.jsonl",
+            header(number),
+            *calls(range(100 * number, 100 * number + (1 if number else 60))),
+        )
+    page = show(tmp_path, java_script_enabled=True)
+    row = page.locator(".step > summary").first
+    row.click()
+    page.get_by_text("read file-40.py").scroll_into_view_if_needed()
+    box = row.bounding_box()
+    page.mouse.click(box["x"] + 200, box["y"] + 10)
+    expect(page.locator(".step[open]")).to_have_count(0)
+    expect(row).to_be_in_viewport(ratio=0.5)
+
+
+def test_closing_a_step_whose_row_is_in_view_moves_nothing(show, tmp_path):
+    for number in range(40):
+        write_log(tmp_path / f"{number}.jsonl", header(number), *calls([number]))
+    page = show(tmp_path, java_script_enabled=True)
+    row = page.locator(".step > summary").nth(10)
+    row.evaluate("row => row.scrollIntoView({block: 'center'})")
+    top = row.bounding_box()["y"]
+    row.click()
+    row.click()
+    page.wait_for_function("() => document.getAnimations().length === 0")
+    assert row.bounding_box()["y"] == pytest.approx(top, abs=1)

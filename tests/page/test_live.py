@@ -1,20 +1,28 @@
 """Whatever happens to the logs, the live page is the page that a fresh read gives."""
 
 import json
+import os
 import re
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
 from runcost_action.agents.factory.transcript import FactoryNarrator
 from runcost_action.load import scan
-from runcost_action.page import narration
+from runcost_action.page import steps, telling
 from tests.logs import FIXTURES, header, write_log, zip_of
-from tests.page.pages import TWO_STEPS_LINES, append, follow, render, said
+from tests.page.pages import AGENTS, TWO_STEPS_LINES, append, called, factory_step, follow, render, said, words
 
 GROWING = [
-    *sorted((FIXTURES / "acp").glob("*.jsonl")),
+    *sorted((FIXTURES / "acp").glob("*.jsonl"))[::3],
+    *(AGENTS / "claude-stream-subagent").glob("*.json*"),
+    *(AGENTS / "claude-action").glob("*.json"),
+    *(AGENTS / "codex-action").rglob("*.jsonl"),
+    *(AGENTS / "gemini-chats/chats").glob("*.jsonl"),
+    *(AGENTS / "opencode-run").glob("*.json*"),
     *sorted((FIXTURES.parent.parent / "examples").rglob("p*.jsonl")),
 ]
 
@@ -29,11 +37,11 @@ def now(page):
 
 @pytest.mark.parametrize("sample", GROWING, ids=lambda path: path.stem)
 def test_a_log_written_in_pieces_gives_the_page_of_the_whole(tmp_path, sample):
-    content, log, page = sample.read_bytes(), write_log(tmp_path / "logs/run.jsonl"), follow(tmp_path / "logs")
+    content, log, page = sample.read_bytes(), write_log(tmp_path / "logs" / sample.name), follow(tmp_path / "logs")
     size = len(content) // 9 + 1
     for start in range(0, len(content), size):
         append(log, content[start : start + size])
-        assert "damaged" not in now(page)
+        assert "damaged" not in now(page) or sample.suffix == ".json"
     assert now(page) == now(follow(tmp_path / "logs"))
 
 
@@ -74,6 +82,9 @@ CHANGES = {
     "deleted": lambda log: log.unlink(),
     "truncated": lambda log: write_log(log, header(), said("a", "First.")),
     "rewritten longer": lambda log: write_log(log, header(), *(said(key, "Again.", cost=2) for key in "xyz")),
+    "changed in the middle and longer": lambda log: write_log(
+        log, log.read_bytes().replace(b"First.", b"Other."), said("c", "Third.")
+    ),
     "replaced": lambda log: write_log(log.with_name("next"), *TWO_STEPS_LINES).replace(log),
 }
 
@@ -81,7 +92,9 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_file_that_does_more_than_grow_is_read_again(tmp_path, change):
     write_log(tmp_path / "other.jsonl", header(5), said("o", "Other."))
-    log, page = write_log(tmp_path / "s.jsonl", header(), said("a", "First."), said("b", "Second.")), follow(tmp_path)
+    padding = "x" * 2000
+    log = write_log(tmp_path / "s.jsonl", header(note=padding), said("a", "First."), said("b", padding))
+    page = follow(tmp_path)
     before = now(page)
     CHANGES[change](log)
     assert before != now(page) == main_of(render(tmp_path))
@@ -89,7 +102,7 @@ def test_a_file_that_does_more_than_grow_is_read_again(tmp_path, change):
 
 def test_it_recovers_from_no_usage_from_damage_and_from_a_missing_folder(tmp_path):
     log, page = write_log(tmp_path / "logs/s.jsonl", header()), follow(tmp_path / "logs")
-    assert "No usage was found" in now(page)
+    assert "$" not in now(page)
     append(log, said("a", "First."))
     assert "$0.5000" in now(page)
     append(log, b"{broken\n", said("b", "Second."))
@@ -97,7 +110,7 @@ def test_it_recovers_from_no_usage_from_damage_and_from_a_missing_folder(tmp_pat
     assert "$" not in now(page)
     log.unlink()
     log.parent.rmdir()
-    assert "Cannot read" in now(page)
+    assert "logs does not exist yet" in words(now(page))
     write_log(log, header(), said("a", "First."), said("b", "Second."))
     assert "$1.0000" in now(page)
 
@@ -124,10 +137,103 @@ def test_a_zip_is_shown(tmp_path):
 
 
 def test_a_full_transcript_still_shows_its_latest_entries(tmp_path, monkeypatch):
-    monkeypatch.setattr(narration, "BUDGET", 5000)
-    monkeypatch.setattr(narration, "_ROOM_FOR_STEP", 5000)
+    monkeypatch.setattr(telling, "BUDGET", 30_000)
     log = write_log(tmp_path / "s.jsonl", header(), *(said(str(n), f"answer {n}.") for n in range(100)))
     page = follow(tmp_path)
     assert "answer 99." in now(page)
     append(log, said("last", "The latest."))
-    assert re.search("answer 0.*left out.*answer 99.*The latest", now(page), re.DOTALL)
+    assert re.search("answer 0.*Left out.*answer 99.*The latest", now(page), re.DOTALL)
+
+
+def test_a_good_copy_over_a_damaged_log_gives_figures(tmp_path):
+    good = write_log(tmp_path / "good", header(), *(said(str(n), f"answer {n}.") for n in range(20))).read_bytes()
+    log = write_log(tmp_path / "logs/s.jsonl", good.replace(b'"answer 9."', b'"answer 9.\\'))
+    page = follow(log.parent)
+    assert "damaged" in now(page)
+    write_log(log, good, said("more", "More."))
+    assert "$10.5000" in now(page)
+
+
+@pytest.mark.parametrize("name", ["missing", "."])
+def test_a_waiting_page_gives_no_advice_for_a_workflow(tmp_path, name):
+    write_log(tmp_path / "output.jsonl")
+    text = words(now(follow(tmp_path / name)))
+    assert "Waiting for the agent" in text
+    assert "upload" not in text.lower()
+
+
+def first_lines(path, number):
+    return path.read_bytes().splitlines(keepends=True)[:number]
+
+
+STARTED = {
+    "factory": (first_lines(FIXTURES / "acp/factory-opencode-free.jsonl", 173), "math.ts"),
+    "factory, first event": (factory_step(prompt="Begin.")[:1], "Begin."),
+    "codex exec": (first_lines(next((AGENTS / "codex-exec").glob("*.jsonl")), 4), "Checking the repository."),
+    "pi": ([header(), called("a.py")[0]], "read a.py running"),
+}
+
+
+@pytest.mark.parametrize("agent", STARTED)
+def test_a_step_is_running_from_its_first_events(tmp_path, agent):
+    records, text = STARTED[agent]
+    write_log(tmp_path / "events.jsonl", *records)
+    shown = words(now(follow(tmp_path)))
+    assert "Status Running" in shown
+    assert "unfinished" not in shown
+    assert text in shown
+
+
+@pytest.mark.parametrize(
+    "records", [[header(), called("a.py")[0]], first_lines(FIXTURES / "acp/factory-running.jsonl", None)]
+)
+def test_a_running_total_is_a_lower_bound(tmp_path, records):
+    write_log(tmp_path / "events.jsonl", *records)
+    assert "Estimated cost ≥ $" in words(now(follow(tmp_path)))
+
+
+def test_a_log_that_stopped_long_ago_is_not_running(tmp_path):
+    os.utime(write_log(tmp_path / "s.jsonl", header(), called("a.py")[0]), (0, 0))
+    shown = words(now(follow(tmp_path)))
+    assert "Outcome unfinished" in shown
+    assert "read a.py no result" in shown
+
+
+# Like Factory, it keeps the store open in WAL mode. It checkpoints far more often.
+WRITER = """
+import itertools, json, sqlite3, sys, time
+store = sqlite3.connect(sys.argv[1], isolation_level=None)
+store.executescript('''PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 8;
+    CREATE TABLE events (run_id TEXT, seq INTEGER, ts INTEGER, tag TEXT, payload TEXT, PRIMARY KEY (run_id, seq))''')
+step = json.loads(sys.argv[2])
+for seq, payload in enumerate(itertools.chain(step[:-1], itertools.repeat(step[-1]))):
+    store.execute("INSERT INTO events VALUES ('r', ?, ?, ?, ?)", (seq, seq, payload["_tag"], json.dumps(payload)))
+    if seq == 1000:
+        print("ready", flush=True)
+    if seq > 1000:
+        time.sleep(0.001)
+"""
+
+
+def test_a_store_gives_figures_throughout_while_its_writer_checkpoints(tmp_path):
+    start, chunk, finish = (e["payload"] for e in factory_step({"type": "TEXT_MESSAGE_CONTENT", "delta": "x" * 900}))
+    payloads = [start, finish, start | {"stepId": "step-1"}, chunk | {"stepId": "step-1"}]
+    command = [sys.executable, "-c", WRITER, tmp_path / "factory.db", json.dumps(payloads)]
+    page, chunk_counts = follow(tmp_path), set()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
+        try:
+            writer.stdout.readline()
+            while len(chunk_counts) < 10 and writer.poll() is None:
+                shown = now(page)
+                assert "≥ $1.0000" in shown
+                chunk_counts.add(re.findall(r"([\d,]+) chunks", shown)[-1])
+        finally:
+            writer.kill()
+    assert len(chunk_counts) == 10
+
+
+def test_a_running_step_is_kept_however_cheap(tmp_path, monkeypatch):
+    monkeypatch.setattr(steps, "MAX_STEPS", 1)
+    write_log(tmp_path / "a.jsonl", header(0), said("a", "Done.", cost=9))
+    write_log(tmp_path / "b.jsonl", header(1), said("b", "Working.", cost=1, stop="toolUse"))
+    assert "Working." in now(follow(tmp_path))

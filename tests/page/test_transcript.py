@@ -1,52 +1,57 @@
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
-from runcost_action.agents.shared.transcript import Message, Transcript, excerpt
-
-
-def test_long_texts_are_cut_before_any_entry_is_left_out():
-    transcript = Transcript(room=20_000)
-    transcript.say("prompt", "Go.")
-    for number in range(10):
-        transcript.tool(str(number), label="Read", input={"path": "a"}, output="x" * 100_000)
-    prompt, *calls = transcript.entries
-    assert (prompt, len(calls), transcript.gap) == (Message("prompt", "Go."), 10, None)
-    assert all(call.input == {"path": "a"} for call in calls)
-    assert {len(call.output.text) + call.output.omitted for call in calls} == {100_000}
+from runcost_action.agents.shared.transcript import (
+    LONGEST_MESSAGE,
+    Transcripts,
+    excerpt,
+    text_of,
+    tool_label,
+)
 
 
 def test_a_streamed_message_counts_what_it_omits():
-    transcript = Transcript(room=2000)
-    for _ in range(1000):
-        transcript.say("text", "0123456789", continued=True)
+    transcript = Transcripts()[""]
+    for _ in range(200):
+        transcript.say("text", "x" * 1000, continued=True)
     [message] = transcript.entries
-    assert ("0123456789" * 1000).startswith(message.text)
-    assert len(message.text) + message.omitted == 10_000
+    assert len(message.text) == LONGEST_MESSAGE
+    assert len(message.text) + message.omitted == 200_000
 
 
-def test_nothing_is_joined_across_a_gap():
-    transcript = Transcript()
-    transcript.say("text", "before")
-    transcript.skip()
-    transcript.tool("began in the gap", state="complete", output="done")
-    transcript.say("text", "after", continued=True)
-    assert (transcript.entries, transcript.gap) == ([Message("text", "before"), Message("text", "after")], 1)
+def test_a_result_without_its_call_is_not_told():
+    transcript = Transcripts()[""]
+    transcript.tool("began elsewhere", state="complete", output="done")
+    assert transcript.entries == []
 
 
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5000)), max_size=80), st.integers(3000, 30_000))
-def test_it_keeps_within_its_room_and_entries_keep_their_numbers(entries, room):
-    transcript = Transcript(room)
-    for number, (is_call, length) in enumerate(entries):
-        if is_call:
-            transcript.tool(str(number), label=f"{number} ", output="x" * length)
-        else:
-            transcript.say("text", f"{number} " + "x" * length)
-    texts = [e.text if isinstance(e, Message) else e.label + excerpt(e.output).text for e in transcript.entries]
-    gap = len(entries) if transcript.gap is None else transcript.gap
-    assert sum(map(len, texts)) <= transcript.used <= room
-    assert [int(text.split()[0]) for text in texts] == [*range(gap), *range(gap + transcript.dropped, len(entries))]
+def test_the_parts_of_a_response_take_the_place_of_its_first_record():
+    log = Transcripts()
+    for log.offset, response in [(10, "a"), (20, "a"), (30, "b")]:
+        log[""].part_of(response)
+        log[""].say("text", "Hello.")
+    log.offset = 40
+    log[""].say("prompt", "Go on.")
+    assert [entry.offset for entry in log[""].entries] == [10, 10, 30, 40]
 
 
 def test_an_input_shows_its_strings_unquoted():
     shown = excerpt({"command": 'echo "a"', "content": "one\ntwo", "force": True})
     assert shown.text == 'command: echo "a"\ncontent:\none\ntwo\nforce: true'
+
+
+def test_content_blocks_become_text():
+    assert text_of([{"type": "text", "text": "One"}, {"type": "image", "data": "AAAA"}, "Two"]) == "One\n[image]\nTwo"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "label"),
+    [
+        ({"command": ["bash", "-lc", "ls -a"]}, "tool ls -a"),
+        ({"command": ["git", "status"]}, "tool git status"),
+        ({"file_path": "a.py", "offset": 120}, "tool a.py from line 120"),
+        ({"path": "src", "pattern": "TODO"}, "tool TODO"),
+        ({"chars": ""}, "tool"),
+    ],
+)
+def test_a_label_says_what_ran(arguments, label):
+    assert tool_label("tool", arguments) == label
