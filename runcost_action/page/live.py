@@ -1,11 +1,13 @@
 """The page for the logs as they are now."""
 
 import hashlib
+import os
 import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from runcost_action.agents.shared.session import Caveat
 from runcost_action.count.accounts import Accounts
 from runcost_action.errors import NoUsageError, RunCostError
 from runcost_action.files.listing import LogFile, Source, list_files
@@ -39,6 +41,8 @@ class LivePage:
     def snapshot(self) -> Snapshot:
         """Costs only a listing when no file has changed."""
         with self._lock:
+            if not any(os.path.exists(source.path) for source in self._sources):
+                return _snapshot(self._render_waiting([]))
             try:
                 files = list_files(self._sources)
                 watched = files + _journals_beside(files)
@@ -57,19 +61,19 @@ class LivePage:
         try:
             accounts = self._count(reading)
         except NoUsageError:
-            return self._render_waiting(files, reading)
+            return self._render_waiting(reading.unread)
         except RunCostError as problem:
             return self._render_problem(problem)
         title = title_of(accounts.report, self._title)
         return render_page(accounts, reading, title, live=self._narration, is_active=is_active)
 
-    def _render_waiting(self, files: list[LogFile], reading: Reading) -> str:
+    def _render_waiting(self, unread: list[tuple[LogFile, Caveat]]) -> str:
         return render(
             "waiting.html",
             title=self._title or _TITLE,
             live=True,
-            missing=[self._sources[file.source].path for file in files if file.missing],
-            unread=[(file.name, caveat.message) for file, caveat in reading.unread if file.size][:5],
+            missing=[source.path for source in self._sources if not os.path.exists(source.path)],
+            unread=[(file.name, caveat.message) for file, caveat in unread if file.size][:5],
         )
 
     def _render_problem(self, problem: RunCostError) -> str:

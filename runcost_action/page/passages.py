@@ -8,6 +8,7 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -70,23 +71,37 @@ def _with_page_id(entry: Entry, step_id: str, uses: Counter[str]) -> Entry:
 
 def _own_entries(session: Session, told: Told, others: list[Session]) -> list[Entry]:
     """A process and the one that resumes it write to one transcript. A prompt goes to the step that answered it."""
+    stretches = _stretches(told.entries)
     answers = sorted(
         (place_of(usage), usage.at or 0, owner is session)
         for owner in ((session, *others) if others else ())
         for usage in owner.usage
         if (usage.file or owner.file) == told.file
     )
+    if not answers:
+        return [entry for stretch in _without_copies(stretches, session, told) for entry in stretch]
     own = []
-    for stretch in _stretches(told.entries):
-        if answers:
-            next_answer = bisect_left(answers, (stretch[0].offset, stretch[0].at or 0, False))
-            is_own = answers[min(next_answer, len(answers) - 1)][-1]
-        else:
-            last_said = next(filter(_is_models, reversed(stretch)), None)
-            is_own = not (last_said and last_said.at and last_said.at < (session.started or 0))
-        if is_own:
+    for stretch in stretches:
+        next_answer = bisect_left(answers, (stretch[0].offset, stretch[0].at or 0, False))
+        if answers[min(next_answer, len(answers) - 1)][-1]:
             own += stretch
     return own
+
+
+def _without_copies(stretches: list[list[Entry]], session: Session, told: Told) -> list[list[Entry]]:
+    """The log of a resume or a fork may open with copies of prompts that were answered before the step started."""
+    first = next((usage for usage in session.usage if (usage.file or session.file) == told.file), None)
+    if first is None or first.kind == "sum":
+        return stretches
+    copies = 0
+    for stretch, following in pairwise(stretches):
+        was_answered = any(map(_is_models, stretch)) or bool(told.story.skipped)
+        is_earlier = 0 < (stretch[-1].at or 0) < (session.started or 0)
+        holds_first_response = (first.offset, first.at or 0) < (following[0].offset, following[0].at or 0)
+        if holds_first_response or not (was_answered and is_earlier):
+            break
+        copies += 1
+    return stretches[copies:]
 
 
 def _stretches(entries: list[Entry]) -> list[list[Entry]]:

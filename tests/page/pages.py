@@ -75,11 +75,11 @@ def asked(entry_id, text, second=0):
     return {"type": "message", "id": entry_id, "timestamp": at(second), "message": {"role": "user", "content": text}}
 
 
-def called(name, output="Fine.", **fields):
+def called(name, text="Fine.", **fields):
     """A Pi response that reads the file `name`, and the result."""
     entry = answer(name, stop="toolUse", **fields)
     entry["message"]["content"] = [{"type": "toolCall", "id": name, "name": "read", "arguments": {"path": name}}]
-    result = {"role": "toolResult", "toolCallId": name, "content": output}
+    result = {"role": "toolResult", "toolCallId": name, "content": text}
     return entry, {"type": "message", "id": f"{name} result", "timestamp": entry["timestamp"], "message": result}
 
 

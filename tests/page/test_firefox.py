@@ -1,5 +1,6 @@
 """What rests on the browser, tried in Firefox too. Playwright cannot drive a stock Firefox, and Marionette can."""
 
+import gc
 import socket
 
 import pytest
@@ -22,7 +23,8 @@ def firefox():
         yield browser
     finally:
         browser.cleanup()
-        browser.instance.profile.cleanup()
+        del browser
+        gc.collect()  # Its profiles delete themselves, which they cannot do once Python is exiting.
 
 
 def find(firefox, selector):
@@ -34,7 +36,8 @@ def until(firefox, condition):
 
 
 def in_view(selector):
-    return f"(box => box.bottom > 0 && box.top < innerHeight)(document.querySelector('{selector}').getBoundingClientRect())"
+    box = f"document.querySelector({selector!r}).getBoundingClientRect()"
+    return f"{box}.bottom > 0 && {box}.top < innerHeight"
 
 
 def test_a_point_opens_its_step_and_closing_that_leaves_its_row_in_view(firefox, tmp_path):

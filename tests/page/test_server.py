@@ -72,7 +72,7 @@ def test_the_reader_keeps_their_place(watch, tmp_path):
 
 def test_the_entry_being_read_stays_when_its_step_outgrows_the_page(watch, tmp_path, monkeypatch):
     monkeypatch.setattr(telling, "BUDGET", 100_000)
-    log = write_log(tmp_path / "s.jsonl", header(), *calls(range(20), output="x " * 1000, cost=0.01))
+    log = write_log(tmp_path / "s.jsonl", header(), *calls(range(20), text="x " * 1000, cost=0.01))
     page = watch()
     call = read_call(page, "file-10.py")
     top = top_of(call)

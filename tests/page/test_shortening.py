@@ -85,7 +85,7 @@ def test_a_step_without_responses_keeps_both_ends(tmp_path, small_reading):
 
 
 def test_long_texts_are_cut_before_any_entry_is_left_out(tmp_path, small_page):
-    shown = words(render(write_log(tmp_path / "s.jsonl", header(), *calls(range(10), output="x" * 100_000))))
+    shown = words(render(write_log(tmp_path / "s.jsonl", header(), *calls(range(10), text="x" * 100_000))))
     assert shown.count("Shortened by 98,000 characters") == 10
     assert "Left out" not in shown
 

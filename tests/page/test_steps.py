@@ -152,7 +152,7 @@ def test_a_long_pause_does_not_take_the_whole_time_axis(tmp_path):
 
 
 def test_many_responses_share_points_and_the_costliest_keeps_its_own(tmp_path):
-    answers = [answer(str(n), second=n + 1, cost=9 if n == 1234 else 0.01) for n in range(3000)]
+    answers = [answer(str(n), second=n + 1, cost=9 if n == 1234 else 0.01, cacheRead=1000) for n in range(3000)]
     (step,) = steps = steps_of(write_log(tmp_path / "s.jsonl", header(), *answers))
     (line,) = timelines(steps)
     assert len(line.points) <= 120

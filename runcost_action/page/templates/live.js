@@ -37,7 +37,7 @@ function patchText(node, text) {
 // Elements with an id are matched by it, and other nodes by their position.
 function patchChildren(parent, wanted) {
   const ids = new Set([...wanted.children].map((child) => child.id));
-  const isShortened = parent.matches(".transcript") && wanted.previousElementSibling?.matches(".gap");
+  const isShortened = wanted.matches(".transcript.shortened");
   const byId = new Map();
   const kept = new Set(); // Left out by now, to make room, but the reader is at them.
   for (const child of [...parent.children].filter((child) => child.id)) {
