@@ -6,22 +6,22 @@ on:
   workflow_dispatch:
     inputs:
       run:
-        description: Id or web address of the workflow run that uploaded the logs
+        description: Id or web address of the workflow run that uploaded the report or the logs
         type: string
         required: true
       pr:
         description: Number of the pull request
         type: number
         required: true
-
-# A description cannot be edited atomically, so edits of one pull request take turns.
-concurrency:
-  group: run-cost-${{ inputs.pr }}
-  cancel-in-progress: false
+      artifact:
+        description: Name of the artifact, such as run-cost-report
+        type: string
+        default: patchmill-sessions
 
 jobs:
   publish:
     runs-on: docker
+    container: node:24-bookworm # An older default image has Python 3.9, which is too old.
     timeout-minutes: 15
     steps:
       # Forgejo looks up a short name on its own action host, so this is the full URL.
@@ -29,4 +29,5 @@ jobs:
         with:
           run-id: ${{ inputs.run }}
           pr: ${{ inputs.pr }}
+          artifact: ${{ inputs.artifact }}
           fail-on: error

@@ -5,20 +5,20 @@ on:
   workflow_dispatch:
     inputs:
       run:
-        description: Id or web address of the workflow run that uploaded the logs
+        description: Id or web address of the workflow run that uploaded the report or the logs
         required: true
       pr:
         description: Number of the pull request
         type: number
         required: true
+      artifact:
+        description: Name of the artifact, such as run-cost-report
+        type: string
+        default: patchmill-sessions
 
 permissions:
   actions: read
   pull-requests: write
-
-# A description cannot be edited atomically, so edits of one pull request take turns.
-concurrency:
-  group: run-cost-${{ inputs.pr }}
 
 jobs:
   publish:
@@ -29,4 +29,5 @@ jobs:
         with:
           run-id: ${{ inputs.run }}
           pr: ${{ inputs.pr }}
+          artifact: ${{ inputs.artifact }}
           fail-on: error
