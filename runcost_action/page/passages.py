@@ -8,7 +8,6 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -17,10 +16,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Session, Usage
-from runcost_action.agents.shared.transcript import Entry, Message, ToolCall
+from runcost_action.agents.shared.transcript import Entry, Message
 from runcost_action.limits import MAX_TOTAL_BYTES
 from runcost_action.page.narration import Told, place_of
 from runcost_action.page.spent import Spent, spent_by
+from runcost_action.page.stretches import is_models, opens_stretch, own_stretches
 
 
 class Prompt(NamedTuple):
@@ -58,8 +58,9 @@ def passages_of(session: Session, parts: list[Told], others: list[Session], step
         held = [index for index, usage in enumerate(session.usage) if (usage.file or session.file) == told.file]
         held.sort(key=lambda index: place_of(session.usage[index]))
         untold.difference_update(held)
-        entries = [_with_page_id(entry, step_id, uses) for entry in _own_entries(session, told, others)]
-        passages += _Weaver(session, told, held).passages(entries)
+        stretches = own_stretches(session, told, others)
+        named = [[_with_page_id(entry, step_id, uses) for entry in stretch] for stretch in stretches]
+        passages += _Weaver(session, told, held).passages(named or [[]])
     return passages + [Passage([], None, 0, index) for index in sorted(untold)]
 
 
@@ -67,59 +68,6 @@ def _with_page_id(entry: Entry, step_id: str, uses: Counter[str]) -> Entry:
     name = f"{step_id}-{crc32(entry.id.encode(errors='replace')):x}"
     uses[name] += 1
     return replace(entry, id=name if uses[name] == 1 else f"{name}-{uses[name]}")
-
-
-def _own_entries(session: Session, told: Told, others: list[Session]) -> list[Entry]:
-    """A process and the one that resumes it write to one transcript. A prompt goes to the step that answered it."""
-    stretches = _stretches(told.entries)
-    answers = sorted(
-        (place_of(usage), usage.at or 0, owner is session)
-        for owner in ((session, *others) if others else ())
-        for usage in owner.usage
-        if (usage.file or owner.file) == told.file
-    )
-    if not answers:
-        return [entry for stretch in _without_copies(stretches, session, told) for entry in stretch]
-    own = []
-    for stretch in stretches:
-        next_answer = bisect_left(answers, (stretch[0].offset, stretch[0].at or 0, False))
-        if answers[min(next_answer, len(answers) - 1)][-1]:
-            own += stretch
-    return own
-
-
-def _without_copies(stretches: list[list[Entry]], session: Session, told: Told) -> list[list[Entry]]:
-    """The log of a resume or a fork may open with copies of prompts that were answered before the step started."""
-    first = next((usage for usage in session.usage if (usage.file or session.file) == told.file), None)
-    if first is None or first.kind == "sum":
-        return stretches
-    copies = 0
-    for stretch, following in pairwise(stretches):
-        was_answered = any(map(_is_models, stretch)) or bool(told.story.skipped)
-        is_earlier = 0 < (stretch[-1].at or 0) < (session.started or 0)
-        holds_first_response = (first.offset, first.at or 0) < (following[0].offset, following[0].at or 0)
-        if holds_first_response or not (was_answered and is_earlier):
-            break
-        copies += 1
-    return stretches[copies:]
-
-
-def _stretches(entries: list[Entry]) -> list[list[Entry]]:
-    """The entries, split before each prompt."""
-    stretches: list[list[Entry]] = []
-    for entry in entries:
-        if not stretches or _is_prompt(entry):
-            stretches.append([])
-        stretches[-1].append(entry)
-    return stretches
-
-
-def _is_prompt(entry: Entry) -> bool:
-    return isinstance(entry, Message) and entry.kind in ("prompt", "command")
-
-
-def _is_models(entry: Entry) -> bool:
-    return isinstance(entry, ToolCall) or entry.kind in ("text", "reasoning")
 
 
 class _Weaver:
@@ -131,15 +79,16 @@ class _Weaver:
         self._offsets = [place_of(usage) for usage in self._usages]
         self._only_sums = all(usage.kind == "sum" for usage in self._usages)
 
-    def passages(self, entries: list[Entry]) -> list[Passage]:
-        stretches = _stretches(entries) or [[]]
+    def passages(self, stretches: list[list[Entry]]) -> list[Passage]:
         passages: list[Passage] = []
-        start, is_summed = 0, True
+        start = 0
+        is_summed = True  # Whether all that the model said so far has had its usage.
         for number, stretch in enumerate(stretches, 1):
             end = len(self._held) if number == len(stretches) else max(start, self._position(stretches[number][0]))
-            prompt = self._prompt(stretch, self._usages[start:end], is_summed)
+            is_known = len(stretches) == 1 or self._has_place(stretch[0])
+            prompt = self._prompt(stretch, self._usages[start:end] if is_known else [], is_summed)
             passages += self._weave(stretch, start, end, prompt)
-            is_summed = end > start or (is_summed and not any(map(_is_models, stretch)))
+            is_summed = end > start or (is_summed and not any(map(is_models, stretch)))
             start = end
         return self._with_skips(passages) if self._only_sums else passages
 
@@ -150,13 +99,18 @@ class _Weaver:
             return first
         return bisect_left(self._usages, entry.at, first, end, key=lambda usage: usage.at or entry.at or 0)
 
+    def _has_place(self, entry: Entry) -> bool:
+        """False in a document without times, which leaves open which of its responses an entry belongs to."""
+        sharing = bisect_right(self._offsets, entry.offset) - bisect_left(self._offsets, entry.offset)
+        return entry.at is not None or sharing < 2
+
     def _prompt(self, stretch: list[Entry], usages: list[Usage], is_summed: bool) -> Prompt | None:
         """A sum is a prompt's cost only if it cannot hold an earlier prompt's, or the log's other responses."""
-        if not stretch or not isinstance(message := stretch[0], Message) or not _is_prompt(message):
+        if not stretch or not isinstance(message := stretch[0], Message) or not opens_stretch(message):
             return None
         if not (self._only_sums and is_summed):
             usages = [usage for usage in usages if usage.kind != "sum"]
-        times = [item.at for item in (*filter(_is_models, stretch), *usages[-1:]) if item.at]
+        times = [item.at for item in (*filter(is_models, stretch), *usages[-1:]) if item.at]
         return Prompt(message, spent_by(usages), max(max(times) - message.at, 0) if times and message.at else None)
 
     def _weave(self, stretch: list[Entry], position: int, end: int, prompt: Prompt | None) -> Iterator[Passage]:
@@ -164,11 +118,11 @@ class _Weaver:
         current: Passage | None = None  # The passage of the usage before `position`, while entries may join it.
         for entry in stretch:
             owner = min(self._position(entry), end)
-            is_in_response = _is_models(entry) or self._is_error_of(entry, owner)
+            is_in_response = self._has_place(entry) and (is_models(entry) or self._is_error_of(entry, owner))
             if is_in_response and current and owner < position:
                 current.entries.append(entry)
                 continue
-            if not _is_prompt(entry):
+            if not opens_stretch(entry):
                 yield from self._wordless(position, owner, prompt)
                 position = max(position, owner)
             if is_in_response and owner == position < end and self._usages[owner].kind != "sum":

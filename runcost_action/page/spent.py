@@ -49,8 +49,10 @@ def price(amount: float | None, currency: str = USD, list_price: bool = False) -
         places = 2
     elif amount >= 0.001:
         places = 3
+    elif amount >= 0.00005:
+        places = 4
     else:
-        places = 4 if amount else 0
+        places = 6 if amount else 0
     return ("~" if list_price else "") + figures.money(Cost(amount, currency), places, grouped=True)
 
 

@@ -109,6 +109,11 @@ def test_a_total_for_several_prompts_is_no_one_prompts_cost():
     assert [prompt.spent.cost for prompt in step.prompts] == [None] * 3
 
 
+def test_a_document_without_times_ties_no_entry_to_a_response():
+    (step,) = steps_of(AGENTS / "qwen-action")
+    assert [len(row.entries) for row in step.transcript.rows if row.response is not None] == [0] * 4
+
+
 def test_a_share_of_a_total_is_marked_as_an_estimate():
     prices = re.findall(r'class="response figures">.*?<b>(.*?)</b>', render(AGENTS / "claude-transcript-subagent"))
     assert len(prices) == 7
