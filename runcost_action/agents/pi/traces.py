@@ -95,11 +95,14 @@ def _join(batches: list[Batch]) -> Batch:
         if batch.summaries:  # A summary at the start of a batch was written by the model of the batch before.
             keys = set(batch.summaries)
             usage = [replace(u, model=u.model or whole.model) if u.key in keys else u for u in usage]
+        # A launch at the start of a batch was called by the last answer of the batch before.
+        answers = whole.usage or whole.echoes
+        called = answers[-1].at if answers else None
+        whole.launches += [replace(launch, called=launch.called or called) for launch in batch.launches]
         whole.usage += usage
         whole.echoes += batch.echoes
         whole.tool_results += batch.tool_results
         whole.compactions += batch.compactions
-        whole.launches += batch.launches
         whole.summaries += batch.summaries
         whole.labels += batch.labels
         whole.agent = batch.agent or whole.agent
