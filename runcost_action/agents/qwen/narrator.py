@@ -95,6 +95,7 @@ class _Line(Struct, rename="camel"):
     timestamp: str | None = None
     agent_id: str | None = None
     message: _Parts | None = None
+    agent_round: int | None = None
     system_payload: _Payload | None = None
 
 
@@ -109,6 +110,8 @@ class ChatNarrator:
         if not self._turn or (line.type == "user" and not line.agent_id):
             self._turn = line.uuid
         transcript = self._transcripts[line.agent_id or self._turn]
+        if line.agent_round is not None:  # A subagent's calls follow the record that has their response's usage.
+            transcript.part_of(line.uuid)
         if line.subtype == "chat_compression":
             transcript.say("compaction", "")
         elif line.system_payload and line.system_payload.ui_event:
@@ -138,4 +141,5 @@ class ChatNarrator:
                 state="complete" if event.success else "failed",
             )
         else:
+            self._transcripts[subagent].part_of(self._transcripts.offset)
             self._transcripts[subagent].say("text", event.response_text)
