@@ -58,6 +58,32 @@ AGENTS = (
         (Home("QWEN_RUNTIME_DIR", "", "projects"), Home("QWEN_HOME", ".qwen", "projects")),
     ),
     Entry(
+        "copilot",
+        "type=session.start data parentId, type=session.resume data parentId, type=session.usage_record data, "
+        "type=session.shutdown data, type=assistant.message data parentId, type=user.message data parentId, "
+        "ephemeral data parentId, type=result exitCode usage.premiumRequests, modelMetrics sessionStartTime",
+        (Home("COPILOT_HOME", ".copilot", "session-state"),),
+    ),
+    Entry(
+        "cline",
+        "type=agent_event ts event, type=hook_event ts hookEventName, type=run_result ts finishReason, "
+        "updated_at agent sessionId messages, messages_path session_id",
+        (
+            Home("CLINE_SESSION_DATA_DIR", "", ""),
+            Home("CLINE_DATA_DIR", "", "sessions"),
+            Home("CLINE_DIR", ".cline", "data/sessions"),
+        ),
+    ),
+    Entry(
+        "openhands",
+        "execution_status stats.usage_to_metrics, kind=MessageEvent source id, kind=ActionEvent source id, "
+        "kind=ObservationEvent source id, kind=AgentErrorEvent source id, kind=ConversationErrorEvent source id, "
+        "kind=Condensation source id, git_patch issue metrics",
+        (Home("OPENHANDS_CONVERSATIONS_DIR", "", ""), Home("OPENHANDS_PERSISTENCE_DIR", ".openhands", "conversations")),
+    ),
+    Entry("ghaw", "event=token_usage _schema, response_bytes request_id provider cache_write_tokens"),
+    Entry("otel", "resourceSpans, type=span spanId attributes"),
+    Entry(
         "claude",
         "type=system, type=assistant, type=user message, type=result, sessionId type, parentUuid",
         (Home("CLAUDE_CONFIG_DIR", ".claude", "projects"), Home("CLAUDE_CONFIG_DIR", ".config/claude", "projects")),

@@ -11,8 +11,12 @@ from tests.logs import answer, cases, codes, expected, header, write_log
 
 # Codex labels the compaction at a change of model with the new model, though the old one did it.
 RELABELLED = {"codex-both-resume-fork": ("gpt-5.5", "gpt-6-sol", (536, 15))}
-# No log names these models: opencode 2 leaves its title's out, and Kilo's output names none.
-UNNAMED = {"opencode2-plain": "claude-haiku-5-5", "kilo-run": "claude-sonnet-4-6"}
+# No log names these models: opencode 2 leaves its title's out, Kilo's output names none, nor does a killed Cline's.
+UNNAMED = {
+    "cline-stream-killed": "claude-sonnet-4-6",
+    "opencode2-plain": "claude-haiku-5-5",
+    "kilo-run": "claude-sonnet-4-6",
+}
 ALIASES = {"custom:sonnet-0": "claude-sonnet-4-6"}  # Droid knows a custom model only by the user's name for it.
 ROUNDING = 5e-5  # The true costs of the messy inputs have four decimals.
 
@@ -65,7 +69,7 @@ def test_a_sample_matches_its_ledger(case):
         assert split <= split_due(case, want)
     else:
         assert split == split_due(case, want)
-    if want.get("shouldWarn") == "no cost recorded":
+    if want.get("shouldWarn") in ("no cost recorded", "no price for the model"):
         assert "no-cost" in codes(report)
     elif "shouldWarn" in want:
         assert set(codes(report)) - {"no-cost"}

@@ -13,6 +13,8 @@ LARGEST_FIGURE = 2**53
 Count = Annotated[int, Meta(ge=0, le=LARGEST_FIGURE)]
 Amount = Annotated[float, Meta(ge=0, le=LARGEST_FIGURE)]
 
+USD_PER_AI_CREDIT = 0.01  # GitHub's unit, by definition.
+
 ONE_RESPONSE = Pricing()
 SEVERAL_RESPONSES = Pricing(one_response=False)
 
@@ -34,6 +36,21 @@ class Counts(Struct, frozen=True, array_like=True, gc=False):
     @classmethod
     def of(cls, usage: Usage) -> "Counts":
         return cls(usage.input, usage.cache_read, usage.cache_write, usage.output, usage.cost, usage.reasoning)
+
+    @classmethod
+    def from_prompt(
+        cls,
+        prompt: int,
+        *,
+        cache_read: int,
+        cache_write: int,
+        output: int,
+        cost: float | None,
+        reasoning: int | None = None,
+    ) -> "Counts":
+        """For a log whose prompt count includes the cache. A count that is smaller than the cache cannot include it."""
+        cached = cache_read + cache_write
+        return cls(prompt - cached if prompt >= cached else prompt, cache_read, cache_write, output, cost, reasoning)
 
     @property
     def prompt(self) -> int:

@@ -1,0 +1,111 @@
+"""Cline CLI: its `--json` output, and the sessions in its data folder."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from runcost_action.agents.cline.narrator import MessagesNarrator, OutputNarrator
+from runcost_action.agents.cline.records import Line, Messages, Summary, scan_messages, scan_output, scan_summary
+from runcost_action.agents.shared.claims import size_of
+from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.reconcile import reconcile
+from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage, gap
+from runcost_action.agents.shared.trace import Rules, Trace
+from runcost_action.files.records import Medium
+
+
+def _likeness(usage: Usage) -> tuple[int, int, int]:
+    return usage.prompt, usage.cache_read, usage.output - (usage.reasoning or 0)
+
+
+RULES = Rules(name="Cline", totals_hold_subagents=True, likeness=_likeness)
+NO_REASONING = Caveat(
+    "cline-no-reasoning",
+    "Cline's stored sessions leave out reasoning tokens, although their cost includes them. "
+    "Upload the output of `cline --json` as well.",
+    lowers_tokens=True,
+)
+MESSAGES_MISSING = gap(
+    "cline-messages-missing", "A Cline session came without its messages. Upload all of `~/.cline/data/sessions`."
+)
+
+
+def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
+    sessions = _Sessions(logs)
+    settled = [
+        replace(log, facts=sessions.without_messages(log.facts))
+        if log.format is _SUMMARY
+        else replace(log, facts=[sessions.settle(trace) for trace in log.facts])
+        for log in logs
+    ]
+    return reconcile(RULES, settled)
+
+
+class _Sessions:
+    """Ties a session's output, messages and summary together."""
+
+    def __init__(self, logs: list[Log[Trace]]) -> None:
+        summaries = sorted((trace for log in logs if log.format is _SUMMARY for trace in log.facts), key=size_of)
+        self._summaries = {summary.session: summary for summary in summaries}
+        histories = [trace for log in logs if log.format is _MESSAGES for trace in log.facts]
+        histories.sort(key=lambda trace: sum(len(turn.usage) for turn in trace.turns))
+        self._fullest: dict[str | None, Trace] = {trace.identity: trace for trace in histories}
+        self._by_response: dict[str | None, str | None] = {
+            spent.key.rpartition(" ")[2]: self._name(trace.identity)
+            for trace in histories
+            for turn in trace.turns
+            for spent in turn.usage
+        }
+        outputs = [trace for log in logs for trace in log.facts if trace.is_output]
+        self._printed = {self._by_response.get(trace.session, trace.session) for trace in outputs}
+        self._with_reasoning = {_likeness(spent) for trace in outputs for turn in trace.turns for spent in turn.usage}
+
+    def _name(self, stored_id: str | None) -> str | None:
+        return self._fullest[stored_id].session if stored_id in self._fullest else stored_id
+
+    def settle(self, trace: Trace) -> Trace:
+        if trace.is_output:
+            session, parent = (self._by_response.get(name, name) for name in (trace.session, trace.parent))
+            return replace(trace, session=session, parent=parent)
+        settled = replace(trace, session=self._name(trace.identity), parent=self._name(trace.parent))
+        if any(_likeness(spent) not in self._with_reasoning for turn in trace.turns for spent in turn.usage):
+            settled.caveats = (NO_REASONING,)
+        if summary := self._summaries.get(trace.parent or trace.identity):
+            settled.project = summary.project
+            if trace.parent is None and trace.turns and trace is self._fullest[trace.identity]:
+                settled.total = None if settled.session in self._printed else summary.total
+                if (outcome := summary.turns[0].outcome) != "completed":
+                    settled.turns = [*trace.turns[:-1], replace(trace.turns[-1], outcome=outcome)]
+        return settled
+
+    def without_messages(self, summaries: list[Trace]) -> list[Trace]:
+        """A summary cannot be matched to an output, so by itself it only shows that something is missing."""
+        alone = [summary for summary in summaries if summary.total and summary.session not in self._fullest]
+        return [replace(summary, total=None, caveats=(MESSAGES_MISSING,)) for summary in alone]
+
+
+_OUTPUT = Format(
+    name="Cline's output",
+    recognises=lambda record: "ts" in record,
+    record=Line,
+    medium=Medium.STDOUT,
+    may_hold_usage=lambda record: record.get("type") == "run_result" or record.inner("event").get("type") == "usage",
+    scan=scan_output,
+    narrator=OutputNarrator,
+    signature=rb'"ts":\s*"[^"]+",\s*"type":\s*"(agent_event|hook_event|run_result)',
+)
+_MESSAGES = Format(
+    name="a Cline session's messages",
+    recognises=lambda record: "messages" in record,
+    record=Messages,
+    scan=scan_messages,
+    narrator=MessagesNarrator,
+    signature=rb'"updated_at":\s*"[^"]+",\s*"agent":\s*"(lead|subagent|teammate)',
+)
+_SUMMARY = Format(
+    name="a Cline session's summary",
+    recognises=lambda record: "messages_path" in record,
+    record=Summary,
+    scan=scan_summary,
+)
+AGENT = Agent(formats=(_OUTPUT, _MESSAGES, _SUMMARY), fact=Trace, assemble=assemble)

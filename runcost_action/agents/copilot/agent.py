@@ -1,0 +1,131 @@
+"""GitHub Copilot CLI: the events in `session-state`, its JSON output, and the file of `--usage-output-file`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.agents.copilot.events import COMPACTION_MISSING, Event, scan_events, start_name, totals_of
+from runcost_action.agents.copilot.figures import ModelTotal
+from runcost_action.agents.copilot.narrator import EventNarrator
+from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.reconcile import reconcile
+from runcost_action.agents.shared.session import Damage, Session, epoch_ms, gap
+from runcost_action.agents.shared.trace import Rules, Total, Trace, Turn
+from runcost_action.agents.shared.work import grouped
+from runcost_action.files.records import Records
+
+RULES = Rules(
+    name="Copilot CLI",
+    totals_hold_subagents=True,
+    totals_hold_side_calls=False,
+    no_usage=gap("no-usage", "Copilot CLI's output has no token counts. Upload `~/.copilot/session-state` as well."),
+)
+_WITH_USAGE = ("session.start", "session.usage_record", "session.compaction_complete", "session.shutdown")
+
+
+class _UsageFile(Struct, rename="camel"):
+    session_start_time: str
+    model_metrics: dict[str, ModelTotal]
+    current_model: str | None = None
+
+
+def _scan_usage_file(records: Records[_UsageFile]) -> Iterator[Trace]:
+    for file in records:
+        started = epoch_ms(file.session_start_time)
+        trace = Trace(start_name(started), [Turn(started=started)], is_output=True, model=file.current_model)
+        if by_model := totals_of(file.model_metrics, trace, records):
+            yield replace(trace, total=Total(by_model, is_running=True))
+
+
+def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
+    sessions = _Sessions([trace for log in logs for trace in log.facts if not trace.is_output])
+    logs = [replace(log, facts=[sessions.settle(trace) for trace in log.facts]) for log in logs]
+    outputs_by_stage = (
+        [trace for log in of_stage for trace in log.facts if sessions.lacks_history(trace)]
+        for of_stage in grouped(logs, lambda log: log.stage).values()
+    )
+    pairs = dict(filter(None, map(_output_and_usage_file, outputs_by_stage)))
+    names, paired_files = {file.session: printed.session for printed, file in pairs.items()}, set(pairs.values())
+
+    def joined(trace: Trace) -> Trace:
+        file = pairs.get(trace, trace)
+        return replace(trace, session=names.get(file.session, file.session), total=file.total, caveats=file.caveats)
+
+    return reconcile(
+        RULES, [replace(log, facts=[joined(trace) for trace in log.facts if trace not in paired_files]) for log in logs]
+    )
+
+
+class _Sessions:
+    """What the stored events say about the sessions that other logs do not name."""
+
+    def __init__(self, histories: list[Trace]) -> None:
+        self._stored = {trace.session for trace in histories}
+        named = [trace for trace in histories if trace.identity and trace.session != trace.identity]
+        self._by_start: dict[str | None, str | None] = {trace.identity: trace.session for trace in named}
+        self._by_turn = {turn.id: trace.session for trace in named for turn in trace.turns}
+        self._with_records: set[str | None] = set()
+        self._compactions: dict[tuple[str | None, str | None], dict[str, float]] = defaultdict(dict)
+        for trace in histories:
+            session = self._name(trace.parent or trace.session)
+            for spent in (spent for turn in trace.turns for spent in turn.usage):
+                if spent.kind == "side":
+                    self._compactions[session, spent.model][spent.key] = spent.cost or 0
+                else:
+                    self._with_records.add(session)
+
+    def _name(self, session: str | None) -> str | None:
+        return self._by_start.get(session, session)
+
+    def lacks_history(self, trace: Trace) -> bool:
+        return trace.is_output and trace.session not in self._stored
+
+    def settle(self, trace: Trace) -> Trace:
+        session, total, caveats = self._name(trace.session), trace.total, trace.caveats
+        if session is None and trace.is_output:  # Only its last line names the session, but it shares its prompt's id.
+            session = self._by_turn.get(trace.turns[0].id, trace.turns[0].id)
+        if total and (session in self._with_records or COMPACTION_MISSING in caveats):
+            # A total's credits hold some compactions and miss others. Each is counted from its own event instead.
+            by_model = {
+                model: counts - Counts(cost=sum(self._compactions[session, model].values()))
+                for model, counts in total.by_model.items()
+            }
+            total = replace(total, by_model=by_model)
+        if session in self._with_records:
+            caveats = tuple(caveat for caveat in caveats if caveat != COMPACTION_MISSING)
+        return replace(trace, session=session, parent=self._name(trace.parent), total=total, caveats=caveats)
+
+
+def _output_and_usage_file(outputs: list[Trace]) -> tuple[Trace, Trace] | None:
+    """A stage with one finished output and one usage file had one process, although the two share no id."""
+    match sorted(outputs, key=lambda output: output.total is not None):
+        case [Trace(total=None) as printed, Trace(total=Total()) as file] if printed.turns[-1].outcome != "unfinished":
+            return printed, file
+    return None
+
+
+AGENT = Agent(
+    formats=(
+        Format(
+            name="Copilot CLI's events",
+            recognises=lambda record: "type" in record and "timestamp" in record,
+            record=Event,
+            may_hold_usage=lambda record: record.get("type") in _WITH_USAGE,
+            scan=scan_events,
+            narrator=EventNarrator,
+            signature=rb'\{"type":\s*"session\.(start|resume|usage_record|shutdown)",\s*"data"',
+        ),
+        Format(
+            name="Copilot CLI's usage file",
+            recognises=lambda record: "modelMetrics" in record,
+            record=_UsageFile,
+            scan=_scan_usage_file,
+            signature=rb'"totalPremiumRequestCost"',
+        ),
+    ),
+    fact=Trace,
+    assemble=assemble,
+)

@@ -1,0 +1,225 @@
+"""Copilot CLI's events, as it stores them and as it prints them. What it prints has no token counts."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runcost_action.agents.copilot.figures import ModelTotal, Spent
+from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
+from runcost_action.agents.shared.session import UsageKind, epoch_ms, gap
+from runcost_action.agents.shared.trace import UNNAMED_PARENT, Subagent, Total, Trace, Turn
+from runcost_action.files.records import Medium, Records
+
+NO_TOTAL = gap(
+    "copilot-no-total",
+    "A Copilot CLI session has no token counts, which older versions write only on a clean exit. "
+    "Upload its logs after it exits, or update Copilot CLI.",
+)
+COMPACTION_MISSING = gap(
+    "copilot-compaction", "Copilot CLI compacted its context, and these logs may not hold all that this spent."
+)
+_NO_COUNTS = "a token count is missing or null"
+_MAIN = ""  # In place of a subagent's id.
+
+
+class _Skipped(Struct, gc=False):
+    pass
+
+
+class _Data(Struct, rename="camel", frozen=True, gc=False):
+    session_id: str | None = None
+    start_time: str | None = None
+    session_start_time: int | None = None
+    context: Any = None
+    model: str | None = None
+    tool_call_id: str | None = None
+    tool_requests: list[_Skipped] | None = None
+    output_tokens: int | None = None
+    usage: Spent | None = None
+    compaction_tokens_used: Spent | None = None
+    model_metrics: dict[str, ModelTotal] | None = None
+    shutdown_type: str | None = None
+
+
+class Event(Struct, rename="camel", gc=False):
+    type: str = ""
+    id: str = ""
+    timestamp: str | None = None
+    agent_id: str | None = None
+    ephemeral: bool = False  # It is printed and never stored.
+    data: _Data = _Data()
+    session_id: str | None = None
+    exit_code: int | None = None
+
+
+def start_name(started: int | None) -> str:
+    """Totals name their session only by the time when it first began."""
+    return f"started {started}"
+
+
+def totals_of(metrics: dict[str, ModelTotal], trace: Trace, records: Records[Any]) -> dict[str, Counts]:
+    by_model = {}
+    for model, total in metrics.items():
+        if (counts := total.counts()) is None:
+            records.damaged(_NO_COUNTS)
+        else:
+            by_model[model] = counts
+    if any(total.bills_compactions for total in metrics.values()):
+        trace.caveats = (COMPACTION_MISSING,)
+    return by_model
+
+
+class _RunningTotal:
+    """Each exit's total includes the earlier ones in recent versions, but in some older ones it starts again.
+
+    An exit reports 900 output tokens, and the next process's answers have 500. Its exit says 1,400 or 500.
+    """
+
+    def __init__(self) -> None:
+        self.new_output = 0
+        self._last = Counts()
+        self._base: dict[str, Counts] = {}
+        self._reached: dict[str, Counts] = {}
+
+    def read(self, by_model: dict[str, Counts]) -> Total:
+        reading = sum(by_model.values(), Counts())
+        if reading.prompt < self._last.prompt or reading.output - self.new_output < self._last.output / 2:
+            self._base = self._reached
+        self._reached = self._base | {model: self._base.get(model, Counts()) + new for model, new in by_model.items()}
+        self._last, self.new_output = reading, 0
+        return Total(self._reached, is_running=True)
+
+
+class _Process:
+    """What one process did: a trace of its session, and one of each subagent."""
+
+    def __init__(self, first: Event, records: Records[Event], total: _RunningTotal) -> None:
+        self.main = Trace(None, started=epoch_ms(first.timestamp))
+        self.traces = {_MAIN: self.main}
+        self.has_ended = self.has_records = self._has_answers = self._is_compacting = False
+        self._id, self._records, self._total = first.id, records, total
+
+    def add(self, event: Event) -> None:
+        kind, data = event.type, event.data
+        if kind == "session.usage_record":
+            self.has_records = True
+            self._spend(event, data.usage or Spent(), "response")
+        elif kind == "assistant.message":
+            self._add_answer(event)
+        elif kind == "assistant.turn_start":
+            self._turn(event).outcome = "unfinished"
+        elif kind == "user.message" and not event.agent_id:
+            self.main.turns.append(Turn(event.id, started=epoch_ms(event.timestamp), outcome="unfinished"))
+        elif kind == "subagent.started" and event.agent_id:
+            self._turn(replace(event, agent_id=None)).subagents.append(Subagent(event.agent_id, data.tool_call_id))
+            self._turn(event).outcome = "unfinished"
+        elif kind in ("subagent.completed", "session.task_complete"):
+            self._turn(event).outcome = "completed"
+        elif kind in ("subagent.failed", "session.error"):
+            self._turn(event).outcome = "failed"
+        elif kind == "abort":
+            self._turn(event).outcome = "cancelled"
+        elif kind == "session.compaction_start":
+            self._is_compacting = True
+        elif kind == "session.compaction_complete":
+            self._is_compacting = False
+            self._turn(event).compactions.append(epoch_ms(event.timestamp) or 0)
+            if data.compaction_tokens_used:
+                self._spend(event, data.compaction_tokens_used, "side")
+        elif kind == "session.shutdown":
+            self._add_shutdown(event)
+        elif kind == "result":
+            self.main.session, self.has_ended = self.main.session or event.session_id, True
+            self._turn(event).outcome = "failed" if event.exit_code else "completed"
+
+    def _turn(self, event: Event) -> Turn:
+        agent, at = event.agent_id or _MAIN, epoch_ms(event.timestamp)
+        if agent not in self.traces:
+            self.traces[agent] = Trace(agent, started=at)
+        turns = self.traces[agent].turns
+        if not turns:
+            turns.append(Turn(f"{self._id}{agent}", started=at))
+        turns[-1].ended = at
+        return turns[-1]
+
+    def _spend(self, event: Event, spent: Spent, kind: UsageKind) -> None:
+        if (counts := spent.counts()) is None:
+            self._records.damaged(_NO_COUNTS)
+            return
+        turn, trace = self._turn(event), self.traces[event.agent_id or _MAIN]
+        if kind == "response":
+            trace.window = spent.max_prompt_tokens
+        # A call can be recorded twice, and a local model server may give two calls one id.
+        key = f"{spent.api_call_id or event.id} {counts.mark}"
+        model, offset = spent.model or trace.model, self._records.offset
+        turn.usage.append(counts.usage(key, model, offset=offset, at=turn.ended, pricing=ONE_RESPONSE, kind=kind))
+
+    def _add_answer(self, event: Event) -> None:
+        turn, trace, calls = self._turn(event), self.traces[event.agent_id or _MAIN], event.data.tool_requests or ()
+        trace.model = event.data.model or trace.model
+        turn.tool_calls = (turn.tool_calls or 0) + len(calls)
+        turn.outcome = "unfinished" if calls else "completed"
+        self._has_answers = True
+        self._total.new_output += event.data.output_tokens or 0
+        if turn.usage and turn.usage[-1].kind == "response":  # The page ties a response to the text before its offset.
+            turn.usage[-1] = replace(turn.usage[-1], offset=self._records.offset)
+
+    def _add_shutdown(self, event: Event) -> None:
+        self.has_ended = True
+        self.main.identity = self.main.identity or start_name(event.data.session_start_time)
+        if by_model := totals_of(event.data.model_metrics or {}, self.main, self._records):
+            self.main.total = self._total.read(by_model)
+        if self.main.turns and event.data.shutdown_type == "error":
+            self._turn(event).outcome = "failed"
+
+    def finish(self) -> list[Trace]:
+        main = self.main
+        if main.is_output:
+            for turn in main.turns:  # A subagent goes by time to a turn, which must be the stored copy with the usage.
+                turn.started = None
+            return [main] if main.turns else []
+        main.session = main.session or main.identity or None
+        if main.turns:
+            main.turns[0].started = main.started
+        if self._has_answers and not self.has_records and not main.total:
+            main.caveats += (NO_TOTAL,)
+        if self._is_compacting and main.turns:
+            main.turns[-1].pending.append(f"{self._id} compaction")
+        subagents = [trace for trace in self.traces.values() if trace is not main]
+        for trace in subagents:
+            trace.parent, trace.project = main.session or UNNAMED_PARENT, main.project
+            if not self.has_records:  # Its usage is in the session's total.
+                trace.turns[0].outcome = None
+        return [main, *subagents]
+
+
+def scan_events(records: Records[Event]) -> list[Trace]:
+    if "ephemeral" in records.opening:
+        records.medium = Medium.STDOUT
+    processes: list[_Process] = []
+    process, total = None, _RunningTotal()
+    for event in records:
+        kind, earlier = event.type, process
+        is_printed = event.ephemeral or kind == "result"
+        if kind == "session.start":
+            total = _RunningTotal()
+        if process is None or kind in ("session.start", "session.resume") or _starts_output(event, process):
+            process = _Process(event, records, total)
+            processes.append(process)
+            main, context = process.main, event.data.context
+            main.project = str(context["cwd"]) if isinstance(context, dict) and "cwd" in context else None
+            if kind == "session.start":
+                main.started = epoch_ms(event.data.start_time) or main.started
+                main.session, main.identity = event.data.session_id, start_name(main.started)
+            elif kind == "session.resume" and earlier:
+                main.session, main.identity = earlier.main.session, earlier.main.identity
+        if is_printed and not process.main.identity and not process.has_records:
+            process.main.is_output, records.medium = True, Medium.STDOUT
+        if not event.ephemeral:
+            process.add(event)
+    return [trace for process in processes for trace in process.finish()]
+
+
+def _starts_output(event: Event, process: _Process) -> bool:
+    return process.has_ended and (event.ephemeral or event.type == "user.message")

@@ -1,0 +1,132 @@
+"""OpenHands: each conversation's `base_state.json` and `events/`, and the events that `--json` prints."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from runcost_action.agents.openhands.narrator import EventNarrator
+from runcost_action.agents.openhands.records import (
+    Event,
+    Resolution,
+    State,
+    WrittenEvent,
+    scan_events,
+    scan_resolutions,
+)
+from runcost_action.agents.openhands.states import States, parent_of
+from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.reconcile import reconcile
+from runcost_action.agents.shared.session import Damage, Session, gap
+from runcost_action.agents.shared.trace import Rules, Trace, Turn
+from runcost_action.files.listing import LogFile
+from runcost_action.files.records import Medium
+
+NO_USAGE = gap(
+    "no-usage",
+    "OpenHands' events show responses whose token counts were not saved. Its CLI saves them only on a clean exit. "
+    "Upload all of `~/.openhands/conversations`.",
+)
+RULES = Rules(name="OpenHands", no_usage=NO_USAGE, not_recorded=NO_USAGE)
+
+_Logs = list[Log[State | Event]]
+
+
+def assemble(logs: _Logs) -> Iterator[Session | Damage]:
+    states, by_folder = States(), _stored_events(logs)
+    saved = [(log, fact) for log in logs for fact in log.facts if isinstance(fact, State)]
+    saved.sort(key=lambda pair: (parent_of(pair[1]) is None, pair[0].file.size))
+    traced = [Log(log.file, log.format, log.stage, states.traces(state)) for log, state in saved]
+    event_files: dict[str, LogFile] = {}  # By an event's id, so that a copy of a conversation is told once.
+    told: dict[tuple[LogFile, str | None], list[LogFile]] = defaultdict(list)
+    for log in traced:
+        main, event_logs = log.facts[0], by_folder.pop(_folder_of(log.file), [])
+        _add_events(main, _events(event_logs), states.sessions)
+        for file, event in ((each.file, event) for each in event_logs for event in _events([each])):
+            if event_files.setdefault(event.id, file) is file:
+                told[log.file, main.session].append(file)
+    printed = [[log] for log in logs if _events([log]) and not _is_stored_event(log.file)]
+    for event_logs in (*printed, *by_folder.values()):
+        first = event_logs[0]
+        traced.append(Log(first.file, first.format, first.stage, _output(_events(event_logs), states.sessions)))
+    for found in reconcile(RULES, traced):
+        if isinstance(found, Session):
+            files = [file for state, _ in found.transcripts for file in told.pop((state, found.id), [])]
+            found = replace(found, transcripts=tuple((file, "") for file in files or [found.file]))
+        yield found
+
+
+def _events(logs: _Logs) -> list[Event]:
+    return [fact for log in logs for fact in log.facts if isinstance(fact, Event)]
+
+
+def _folder_of(file: LogFile) -> tuple[int, str]:
+    """The folder of the conversation that a state or a stored event belongs to."""
+    return file.source, f"/{file.name}".rpartition("/")[0].removesuffix("/events")
+
+
+def _is_stored_event(file: LogFile) -> bool:
+    return file.name.rpartition("/")[2].startswith("event-")
+
+
+def _stored_events(logs: _Logs) -> dict[tuple[int, str], _Logs]:
+    """Each event has a numbered file of its own, and only its folder says whose it is."""
+    by_folder = defaultdict(list)
+    for log in sorted(logs, key=lambda log: log.file.name):
+        if _is_stored_event(log.file):
+            by_folder[_folder_of(log.file)].append(log)
+    return by_folder
+
+
+def _add_events(trace: Trace, events: list[Event], saved: dict[str, str]) -> None:
+    """The events show tool calls, and responses that a killed process never saved."""
+    turns = {turn.id: turn for turn in trace.turns}
+    for event in events:
+        if event.response and event.response not in saved:
+            trace.caveats = tuple(dict.fromkeys((*trace.caveats, NO_USAGE)))
+            trace.turns = trace.turns or [Turn(event.id)]
+        if turn := turns.get(event.response or ""):
+            turn.tool_calls = (turn.tool_calls or 0) + (event.kind == "ActionEvent")
+            if not turn.usage[0].at:  # A response is dated by its cost, if it has one.
+                turn.usage[0] = replace(turn.usage[0], at=event.at)
+
+
+def _output(events: list[Event], saved: dict[str, str]) -> list[Trace]:
+    responses = list(dict.fromkeys(event.response for event in events if event.response))
+    if not responses:
+        return []
+    session = next((saved[response] for response in responses if response in saved), responses[0])
+    calls = sum(event.kind == "ActionEvent" for event in events)
+    turn = Turn(responses[0], tool_calls=calls, pending=responses)
+    return [Trace(session, [turn], is_output=True)]
+
+
+AGENT = Agent(
+    formats=(
+        Format(
+            name="an OpenHands conversation's state",
+            recognises=lambda record: "stats" in record,
+            record=State,
+            scan=list,
+            signature=rb'"usage_to_metrics"|\A\W*id":\s*"[0-9a-f-]{36}",\s*"agent"',
+        ),
+        Format(
+            name="OpenHands' events",
+            recognises=lambda record: "kind" in record,
+            record=WrittenEvent,
+            medium=Medium.STDOUT,
+            may_hold_usage=lambda _: False,
+            scan=scan_events,
+            narrator=EventNarrator,
+        ),
+        Format(
+            name="the output of OpenHands' issue resolver",
+            recognises=lambda record: "metrics" in record,
+            record=Resolution,
+            may_hold_usage=lambda record: record.get("metrics") is not None,
+            scan=scan_resolutions,
+        ),
+    ),
+    fact=State | Event,
+    assemble=assemble,
+)

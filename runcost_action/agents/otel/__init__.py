@@ -1,0 +1,1 @@
+"""OpenTelemetry spans that follow the GenAI conventions."""

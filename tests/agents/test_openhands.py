@@ -1,0 +1,55 @@
+"""OpenHands, beyond what its samples' ledgers check."""
+
+import json
+
+from tests.agents.narrated import said, sessions
+from tests.agents.samples import SAMPLES, by_model, by_stage, figures, recorded, true_figures, upload
+from tests.logs import codes, write_log
+
+
+def state_in(folder):
+    (path,) = folder.glob("conversations/*/base_state.json")
+    return path, json.loads(path.read_bytes())
+
+
+def test_a_subagent_counts_from_its_parents_state_alone(tmp_path):
+    report = recorded(upload(tmp_path, {"base_state.json": "openhands-subagent/conversations/*/base_state.json"}))
+    assert figures(report) == true_figures("openhands-subagent")
+    assert report.complete
+
+
+def test_the_output_decides_the_stage(tmp_path):
+    report = recorded(upload(tmp_path, {"build": "openhands-stdout", "home": "openhands-subagent"}))
+    assert by_stage(report) == {"build": (64_703, 3_055)}
+    assert report.complete
+
+
+def test_events_of_responses_that_were_never_saved_make_a_lower_bound(tmp_path):
+    places = {"conversations/a/events": "openhands-resume/build/conversations/*/events"}
+    places["conversations/a/base_state.json"] = "openhands-resume/plan/conversations/*/base_state.json"
+    assert "no-usage" in codes(recorded(upload(tmp_path, places)))
+
+
+def test_the_context_window_shows_where_a_resume_changed_the_model():
+    assert by_model(recorded(SAMPLES / "openhands-resume/build"))["gpt-4.1"][:2] == (19_610, 1_303)
+
+
+def test_a_change_of_model_that_cannot_be_placed_is_noted(tmp_path):
+    _, state = state_in(SAMPLES / "openhands-resume/plan")
+    state["agent"]["llm"]["model"] = "anthropic/claude-opus-4-6"
+    write_log(tmp_path / "base_state.json", state)
+    assert codes(recorded(tmp_path)) == ["openhands-model-changed"]
+
+
+def test_the_issue_resolvers_output_is_read(tmp_path):
+    _, state = state_in(SAMPLES / "openhands-resume/plan")
+    line = {"issue": {"number": 7}, "git_patch": "", "metrics": state["stats"]["usage_to_metrics"]["agent"]}
+    write_log(tmp_path / "output.jsonl", line)
+    assert figures(recorded(tmp_path)) == (32_029, 1_378, 0.08733465)
+
+
+def test_each_conversation_is_told_from_its_event_files():
+    main, subagent = sessions(SAMPLES / "openhands-subagent")
+    assert said(main)[0] == ("prompt", "Fix the tests [[main]]")
+    assert said(subagent)[0] == ("prompt", "Survey the repo [[sub]]")
+    assert (main.tool_calls, subagent.tool_calls) == (2, 1)

@@ -1,0 +1,91 @@
+"""OpenTelemetry spans, beyond what their samples' ledgers check."""
+
+import json
+
+import pytest
+
+from runcost_action.errors import DamagedLogError
+from tests.agents.narrated import entries, said, sessions
+from tests.agents.samples import SAMPLES, recorded, tokens
+from tests.logs import codes, write_log
+
+AGENT = {"gen_ai.operation.name": "invoke_agent"}
+
+
+def usage(prompt, output):
+    return {"gen_ai.usage.input_tokens": prompt, "gen_ai.usage.output_tokens": output}
+
+
+def chat(prompt=100, output=10):
+    return {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-5.4"} | usage(prompt, output)
+
+
+def span(name, parent, attributes, **fields):
+    pairs = [
+        {"key": key, "value": {"stringValue": value} if isinstance(value, str) else {"intValue": str(value)}}
+        for key, value in attributes.items()
+    ]
+    written = {"traceId": "t", "spanId": name, "parentSpanId": parent, "attributes": pairs} | fields
+    return {"resourceSpans": [{"scopeSpans": [{"spans": [written]}]}]}
+
+
+def report_of(folder, *spans):
+    write_log(folder / "traces.jsonl", *spans)
+    return recorded(folder)
+
+
+def test_a_library_under_a_framework_repeats_a_response_that_has_no_id(tmp_path):
+    assert tokens(report_of(tmp_path, span("inner", "outer", chat()), span("outer", "", chat()))) == (100, 10)
+
+
+def test_a_call_that_wraps_several_is_their_sum(tmp_path):
+    spans = span("a", "outer", chat()), span("b", "outer", chat(200, 20)), span("outer", "", usage(300, 30))
+    assert tokens(report_of(tmp_path, *spans)) == (300, 30)
+
+
+def test_an_agent_with_no_calls_under_it_counts_itself(tmp_path):
+    assert tokens(report_of(tmp_path, span("agent", "", AGENT | usage(300, 30)))) == (300, 30)
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [span("agent", "", AGENT | usage(300, 30))],
+        [span("streamed", "agent", {"gen_ai.operation.name": "chat"}), span("agent", "", AGENT)],
+    ],
+    ids=["the agent's total is larger", "a call has no counts"],
+)
+def test_a_hint_of_more_calls_makes_a_lower_bound(tmp_path, spans):
+    report = report_of(tmp_path, span("a", "agent", chat()), *spans)
+    assert tokens(report) == (100, 10)
+    assert "otel-spans-missing" in codes(report)
+
+
+@pytest.mark.parametrize(("flags", "is_complete"), [(0x100, False), (0x300, True)])
+def test_a_missing_parent_means_a_kill_unless_it_is_another_programs(tmp_path, flags, is_complete):
+    assert report_of(tmp_path, span("a", "gone", chat(), flags=flags)).tokens_complete == is_complete
+
+
+def test_a_negative_count_is_damage(tmp_path):
+    with pytest.raises(DamagedLogError, match="line 1"):
+        report_of(tmp_path, span("a", "", chat(-5)))
+
+
+def test_a_delegate_is_a_subagent():
+    main, delegate = sessions(SAMPLES / "otel-subagent")
+    assert delegate.parent == main.id
+    assert (main.tool_calls, delegate.tool_calls) == (2, 1)
+    assert said(delegate)[0] == ("prompt", "Survey the repo [[sub]]")
+
+
+def test_the_transcript_tells_each_message_once(tmp_path):
+    prompt = {"role": "user", "parts": [{"type": "text", "content": "Go"}]}
+    call = {"role": "assistant", "parts": [{"type": "tool_call", "id": "c", "name": "ls"}]}
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c", "response": "README.md"}]}
+    first = {"gen_ai.input.messages": json.dumps([prompt]), "gen_ai.output.messages": json.dumps([call])}
+    second = {"gen_ai.input.messages": json.dumps([prompt, call, result])}
+    write_log(tmp_path / "traces.jsonl", span("a", "", chat() | first), span("b", "", chat(200) | second))
+    (session,) = sessions(tmp_path)
+    asked, called = entries(session)
+    assert asked.text == "Go"
+    assert called.output == "README.md"
