@@ -147,6 +147,7 @@ class Span(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True
     forked_from: Annotated[str, Meta(description="The `session` that `carried` came from.")] = ""
     includes_subagents: bool = False
     unnamed: Annotated[bool, Meta(description="A subagent whose own session id is not known.")] = False
+    observer: Annotated[str, Meta(description="The proxy or telemetry format that logged it, if not the agent.")] = ""
     sessions: Annotated[
         str | None,
         Meta(description="In a shortened record, the start of the hash of each session that this span stands for."),

@@ -75,6 +75,7 @@ def bundled(spans: Sequence[Span]) -> Span:
         start=whole.start,
         end=whole.end,
         spent_before=FROM_THE_START if is_whole else None,
+        observer=whole.observer if all(span.observer == whole.observer for span in spans) else "",
         sessions="".join(sorted(held | related)) if is_listed else "",
         unnamed=any(span.unnamed for span in spans),
     )
