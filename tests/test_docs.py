@@ -10,6 +10,7 @@ import sys
 import pytest
 
 import runcost_action
+from runcost_action.agents.registry import AGENTS
 from runcost_action.app import action, spend_action
 from runcost_action.app.arguments import build_parser
 from runcost_action.app.settings import DEFAULTS
@@ -82,10 +83,8 @@ def test_command_examples_parse():
     assert {build_parser().parse_args(shlex.split(command)).command for command in commands} == set(COMMANDS)
 
 
-@pytest.mark.parametrize("example", examples("python"), ids=str)
+@pytest.mark.parametrize("example", [found for found in examples("python") if "docs/" in found.page], ids=str)
 def test_python_examples_run(example):
-    if example.page == "CONTRIBUTING.md":
-        return  # tests/agents/test_contract_example.py runs it.
     printed = subprocess.check_output([sys.executable, "-c", example.text], cwd=ROOT, text=True)
     assert "pi-implementation 81423" in printed
 
@@ -98,11 +97,19 @@ def test_the_example_of_why_is_what_the_command_prints():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_and_pictures_lead_somewhere(page):
-    for target, anchor in re.findall(r"(?:\]\(|src=\")(?!https?:)([^)#\"]*)#?([^)\"]*)", PAGES[page]):
+    prose = re.sub(r"(?s)```.*?```", "", PAGES[page])
+    for target, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]*)#?([^)"]*)', prose):
         linked = posixpath.normpath(posixpath.join(posixpath.dirname(page), target)) if target else page
         assert (ROOT / linked).exists(), target
         headings = re.findall(r"^#+ (.*)", PAGES.get(linked, ""), re.M)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_the_home_folders_are_documented():
+    folders = table("docs/spend.md", "Agent | Folder")
+    for home in (home for agent in AGENTS for home in agent.homes):
+        assert not home.variable or f"`{home.variable}`" in folders
+        assert not home.default or f"`~/{posixpath.normpath(f'{home.default}/{home.logs}')}`" in folders
 
 
 def test_the_readme_leads_to_every_page():

@@ -33,9 +33,11 @@ put chats "$GEMINI_CLI_HOME/.gemini/tmp/demo"
 mkdir gemini-artifacts
 cp "$SAMPLE/stream.jsonl" gemini-artifacts/stdout.log"""
 
-# By heading: the sample, the agent's command or action, and its stand-in. `put A B` copies the sample's A into folder B.
+PI_SESSIONS = "pi/subagent-fresh.latest/pi-implementation/invocation-FHyHhw"
+
+# By heading: the sample, the agent's command or action, and its stand-in. `put A B` copies the sample's A into B.
 AGENTS = {
-    "Pi": ("pi/subagent-fresh.latest/pi-implementation/invocation-FHyHhw", "pi", 'put . "$PI_CODING_AGENT_SESSION_DIR"'),
+    "Pi": (PI_SESSIONS, "pi", 'put . "$PI_CODING_AGENT_SESSION_DIR"'),
     "Claude Code": ("agents/claude-both", "claude", 'put projects "$CLAUDE_CONFIG_DIR"; cat "$SAMPLE/stream.jsonl"'),
     "Codex": ("agents/codex-action", "codex-action", 'put sessions "$INPUT_CODEX_HOME"'),
     "opencode 1": ("agents/opencode-both", "opencode", OPENCODE_1),
@@ -46,8 +48,12 @@ AGENTS = {
     "Copilot CLI": ("agents/copilot-credits", "copilot", 'put session-state "$COPILOT_HOME"'),
     "OpenTelemetry": ("agents/otel-subagent", "python", 'cp "$SAMPLE"/*.jsonl "$3"'),
     "OpenHands": ("agents/openhands-subagent", "openhands", 'put conversations/. "$OPENHANDS_CONVERSATIONS_DIR"'),
-    "Droid": ("agents/droid-sessions", "droid", 'put sessions "$FACTORY_HOME_OVERRIDE/.factory"'),
-    "Cline": ("agents/cline-sessions", "cline", 'put sessions "$CLINE_DATA_DIR"'),
+    "Droid": (
+        "agents/droid-killed",
+        "droid",
+        'put sessions "$FACTORY_HOME_OVERRIDE/.factory"; cat "$SAMPLE/run.jsonl"',
+    ),
+    "Cline": ("agents/cline-stream-subagent", "cline", 'cat "$SAMPLE/run.jsonl"'),
     "ACP": ("acp/acpx-exec-claude.jsonl", "acpx", 'cat "$SAMPLE"'),
     "Factory": ("acp/factory-store.db", "factory", 'mkdir .factory; cp "$SAMPLE" .factory/factory.db'),
 }
@@ -95,8 +101,8 @@ def test_the_recipe_reports_all_that_the_agent_logged(agent, tmp_path, monkeypat
 def test_the_recipe_for_gh_aw_reads_the_firewalls_artifact(fake_github, tmp_path):
     (job,) = load(recipe("docs/agents.md", "GitHub Agentic Workflows"))["jobs"].values()
     (step,) = job["steps"]
-    sample = FIXTURES / "agents/ghaw-copilot"
-    fake_github.add_artifact("firewall-audit-logs", zipped(sample))
+    sample = FIXTURES / "agents/ghaw-both"
+    fake_github.add_artifact("agent", zipped(sample))
     done = run_action(tmp_path, fake_github.environ(), **inputs_of(step), pr=fake_github.new_pr()["number"])
     assert done.status == "updated"
     assert done.saved["promptTokens"] == summarize(sample).prompt_tokens
