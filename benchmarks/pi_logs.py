@@ -18,7 +18,7 @@ _STAGES = {"pi-plan": 0.1, "pi-development-environment": 0.15, "pi-implementatio
 
 def pi_files(shape: str, material: Material, size: int) -> Iterator[tuple[str, bytes]]:
     responses, result_bytes, fork_share = SHAPES[shape]
-    written, parent = 0, b""
+    written, parent, end_of_parent = 0, b"", None
     for stage, share in _STAGES.items():
         while written < size * share:
             material.wait(hours=0.1)
@@ -26,23 +26,28 @@ def pi_files(shape: str, material: Material, size: int) -> Iterator[tuple[str, b
             forked = bool(parent) and material.random.random() < fork_share
             turns = [parent] if forked else []
             written += sum(map(len, turns))
+            ids = [end_of_parent if forked else None]
             model = material.random.choice(["gpt-5.5", "gpt-5.6-terra", "claude-sonnet-4-6"])
             for _ in range(responses // 4 if forked else responses):
-                turns.append(_turn(material, model, result_bytes))
+                turns.append(_turn(material, model, result_bytes, ids))
                 written += len(turns[-1])
                 if written >= size * share:
                     break
             turns[-1] = turns[-1].partition(b"\n")[0].replace(b'"toolUse"', b'"stop"') + b"\n"  # The last answer.
             body = b"".join(turns)
-            parent = parent if forked else body
+            if not forked:
+                parent, end_of_parent = body, ids[-2]
             header = {"type": "session", "version": 3, "id": session, "timestamp": stamp, "cwd": "/srv/demo"}
             name = f"{stamp.replace(':', '-').replace('.', '-')}_{session}.jsonl"
             yield f"{stage}/invocation-1/--srv-demo--/{name}", lines(header) + body
 
 
-def _turn(material: Material, model: str, result_bytes: int) -> bytes:
+def _turn(material: Material, model: str, result_bytes: int, ids: list[str | None]) -> bytes:
+    """An answer and its tool's result. Each entry follows the last of `ids`, and is added to them."""
+
     def entry(**message: Any) -> dict[str, Any]:
-        identity = {"id": f"{material.random.getrandbits(32):08x}", "parentId": None, "timestamp": material.now()}
+        ids.append(f"{material.random.getrandbits(32):08x}")
+        identity = {"id": ids[-1], "parentId": ids[-2], "timestamp": material.now()}
         return {"type": "message", **identity, "message": message | {"timestamp": material.epoch()}}
 
     spent, call = material.spend(), material.token("call")
