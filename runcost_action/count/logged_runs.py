@@ -158,6 +158,7 @@ def _span(tally: Tally, root: str | None, *, is_in_parent: bool) -> Span:
         forked_from=hash_of(session.forked_from) if session.forked_from else "",
         includes_subagents=session.includes_subagents or is_in_parent,
         unnamed=session.subagent and not is_in_parent and (session.id is None or session.spent_before is None),
+        observer=session.agent if session.observer else "",
     )
 
 
