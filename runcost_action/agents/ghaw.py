@@ -36,6 +36,7 @@ class _Line(Struct, gc=False):
     model: str | None = None
     path: str = ""
     streaming: bool = False
+    input_tokens_include_cache: bool | None = None
     ai_credits_this_response: Amount | None = None
     ai_credits_total: Amount | None = None
 
@@ -52,7 +53,7 @@ def _scan(records: Records[_Line]) -> list[_Fact]:
 
 
 class _CacheRule:
-    """Whether `input_tokens` includes the cache depends on the provider's reply, and no field says so.
+    """Whether `input_tokens` includes the cache depends on the provider's reply, and only newer logs say so.
 
     Anthropic's never does, and OpenAI's always does. Copilot's may do either. A line with an input of 7 and a cache
     read of 15,000 shows that it does not, for every line of that model and path.
@@ -66,7 +67,10 @@ class _CacheRule:
 
     def counts(self, line: _Line) -> Counts:
         read, written, credits = line.cache_read_tokens, line.cache_write_tokens, line.ai_credits_this_response
-        prompt = line.input_tokens + read + written if line.route in self._beside else line.input_tokens
+        includes_cache = line.input_tokens_include_cache
+        if includes_cache is None:
+            includes_cache = line.route not in self._beside
+        prompt = line.input_tokens if includes_cache else line.input_tokens + read + written
         cost = credits * USD_PER_AI_CREDIT if credits else None
         return Counts.from_prompt(prompt, cache_read=read, cache_write=written, output=line.output_tokens, cost=cost)
 
@@ -78,7 +82,8 @@ def _shows_cache_beside_input(line: _Line) -> bool:
 
 
 def _may_do_either(line: _Line) -> bool:
-    return line.provider == "copilot" and not (line.streaming and "/responses" in line.path)
+    is_known = line.input_tokens_include_cache is not None or (line.streaming and "/responses" in line.path)
+    return line.provider == "copilot" and not is_known
 
 
 def assemble(logs: list[Log[_Fact]]) -> Iterator[Session | Damage]:

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.agents.narrated import said, sessions
 from tests.agents.samples import SAMPLES, by_model, by_stage, figures, recorded, true_figures, upload
 from tests.logs import codes, write_log
@@ -53,3 +55,12 @@ def test_each_conversation_is_told_from_its_event_files():
     assert said(main)[0] == ("prompt", "Fix the tests [[main]]")
     assert said(subagent)[0] == ("prompt", "Survey the repo [[sub]]")
     assert (main.tool_calls, subagent.tool_calls) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "model", ["https://me:secret@host/v1", "openai//home/secret/m.gguf", "vertex_ai/projects/secret/m"]
+)
+def test_no_location_in_a_models_name_is_published(tmp_path, model):
+    path, _ = state_in(SAMPLES / "openhands-resume/plan")
+    write_log(tmp_path / "base_state.json", path.read_bytes().replace(b"anthropic/claude-sonnet-4-6", model.encode()))
+    assert "secret" not in repr(recorded(tmp_path))

@@ -18,6 +18,7 @@ MODEL_CHANGED = Caveat(
 )
 _SUBAGENTS = ("task:", "delegate:")
 _PARENT_FOLDER = re.compile(r"([0-9a-f]{32})[/\\]subagents[/\\][^/\\]+\Z")
+_PROVIDER = re.compile(r"\A\w+/")  # LiteLLM puts it before the model's name.
 _OUTCOMES: dict[str, Outcome] = {
     "finished": "completed",
     "idle": "completed",
@@ -92,7 +93,7 @@ class States:
             cost = costs[index] if index < len(costs) else None
             spent = tokens.counts(cost.cost if cost else None).usage(
                 key,
-                model.split("/", 1)[-1] or None,  # LiteLLM puts the provider first.
+                _PROVIDER.sub("", model) or None,
                 at=round(cost.timestamp * 1000) or None if cost else None,
                 pricing=pricing,
                 kind=kind,

@@ -174,7 +174,7 @@ AGENT = Agent(
             scan=scan_spans,
             narrator=SpanNarrator,
             in_pieces=True,
-            signature=rb'(?s)\A\W*(resourceSpans|resourceMetrics|type":"span)".*"gen_ai\.',
+            signature=rb'\A\W*(resourceSpans"|type":"span","traceId")',
         ),
     ),
     fact=Span,
