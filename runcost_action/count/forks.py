@@ -38,7 +38,9 @@ def take_out_forked_history(claims: list[Claim]) -> None:
         may_carry = span.carried or span.start is None
         if not (fork and start and end and may_carry and start < fork.point):
             continue
-        if ending_at[fork.point].run == claim.run:
+        # A reader has already compared what a fork says it carried with the rest of its own run. An output that
+        # says nothing is known to be a fork only from another run's log of it.
+        if span.carried and ending_at[fork.point].run == claim.run:
             continue
         history, before = _history(fork.point, ending_at), _history(start, ending_at)
         if history is None or before is None:  # It is not known how much to take out, so none of the span counts.

@@ -55,3 +55,11 @@ def test_the_total_is_that_of_one_report_or_a_marked_lower_bound(tmp_path_factor
     for field, is_complete in (("prompt_tokens", listed.tokens_complete), ("estimated_cost_usd", listed.complete)):
         got, expected = getattr(listed, field) or 0, getattr(whole, field) or 0
         assert got == pytest.approx(expected) or (got < expected and not is_complete)
+
+
+@pytest.mark.parametrize("beside", [(), (FIXTURES / "agents/claude-action",)])
+def test_a_fork_that_only_a_later_upload_reveals_is_counted_once(beside):
+    sample = FIXTURES / "agents/codex-both-resume-fork"
+    outputs, whole = [summarize(sample / name) for name in ("plan", "build", "review")], summarize(sample, *beside)
+    for reports in ([*outputs, whole], [whole, *outputs]):
+        assert total(publish("", *reports)).prompt_tokens == whole.prompt_tokens
