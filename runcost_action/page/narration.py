@@ -64,8 +64,9 @@ class Narration:
             extent = self._extent_of(file)
             identity = file.source, file.name, file.member, extent.edition
             story = stories[file] = self._stories[identity] = earlier.get(identity) or Story(narrator)
-            story.marks = sorted(place_of(usage) for number in numbers for usage in _held(file, sessions[number]))
-            wanted = [_held(file, sessions[number], favourites(number)) for number in numbers]
+            held = [sessions[number].usage[index] for number in numbers for index in held_in(file, sessions[number])]
+            story.marks = sorted(map(place_of, held))
+            wanted = [_wanted_in(file, sessions[number], favourites(number)) for number in numbers]
             story.read(file, extent.end, wanted, room)
         return [_told(session, stories) for session in sessions]
 
@@ -83,12 +84,17 @@ def share_out(room: int, needs: list[int]) -> list[int]:
 
 def place_of(usage: Usage) -> int:
     """The offset of its record. A sum that has no record of its own comes after everything else."""
-    return MAX_TOTAL_BYTES if usage.kind == "sum" and not usage.offset else usage.offset
+    return usage.offset or (MAX_TOTAL_BYTES if usage.kind == "sum" else 0)
 
 
-def _held(file: LogFile, session: Session, usages: Iterable[Usage] | None = None) -> Iterator[Usage]:
-    """Those of a session's usages that have their record in this file."""
-    return (usage for usage in (session.usage if usages is None else usages) if (usage.file or session.file) == file)
+def held_in(file: LogFile, session: Session) -> list[int]:
+    """The indexes of the session's usages that have their record in this file."""
+    is_own = session.file == file
+    return [index for index, usage in enumerate(session.usage) if (usage.file == file if usage.file else is_own)]
+
+
+def _wanted_in(file: LogFile, session: Session, favourites: Iterable[Usage]) -> Iterator[Usage]:
+    return (usage for usage in favourites if (usage.file or session.file) == file)
 
 
 def _told(session: Session, stories: "dict[LogFile, Story]") -> list[Told]:

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from runcost_action.agents.shared.session import Session, Usage
 from runcost_action.agents.shared.transcript import Entry, Message
 from runcost_action.limits import MAX_TOTAL_BYTES
-from runcost_action.page.narration import Told, place_of
+from runcost_action.page.narration import Told, held_in, place_of
 from runcost_action.page.spent import Spent, spent_by
 from runcost_action.page.stretches import is_models, opens_stretch, own_stretches
 
@@ -53,10 +53,10 @@ def passages_of(session: Session, parts: list[Told], others: list[Session], step
     """Every usage of the session is in exactly one passage. `others` share a transcript with this session."""
     passages: list[Passage] = []
     untold = set(range(len(session.usage)))
+    places = list(map(place_of, session.usage))
     uses = Counter[str]()
     for told in parts:
-        held = [index for index, usage in enumerate(session.usage) if (usage.file or session.file) == told.file]
-        held.sort(key=lambda index: place_of(session.usage[index]))
+        held = sorted(held_in(told.file, session), key=places.__getitem__)
         untold.difference_update(held)
         stretches = own_stretches(session, told, others)
         named = [[_with_page_id(entry, step_id, uses) for entry in stretch] for stretch in stretches]
@@ -76,7 +76,7 @@ class _Weaver:
     def __init__(self, session: Session, told: Told, held: list[int]) -> None:
         self._told, self._held = told, held
         self._usages = [session.usage[index] for index in held]
-        self._offsets = [place_of(usage) for usage in self._usages]
+        self._offsets = list(map(place_of, self._usages))
         self._only_sums = all(usage.kind == "sum" for usage in self._usages)
 
     def passages(self, stretches: list[list[Entry]]) -> list[Passage]:

@@ -3,7 +3,7 @@
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ _MOST_MARKS = 100
 LONGEST_PAUSE_MS = 10 * 60_000  # A night's sleep would otherwise take most of the width.
 _TIME_TICKS = (0, 25, 50, 75, 100)
 
-# When it was spent (None without a time), the amount, the step's position and the response's index.
-_Event = tuple[int | None, float, int, int]
+# The time if there is one, the amount, the step's position, the response's index, and if it missed.
+_Event = tuple[int | None, float, int, int, bool]
 
 
 class Point(NamedTuple):
@@ -55,11 +55,11 @@ def timelines(steps: list[PageStep]) -> list[Timeline]:
 def _events(step: PageStep, position: int, currency: str) -> list[_Event]:
     """Usage with no time of its own follows the usage before it, or else is put at the step's end."""
     at = step.started and step.started + (step.step.duration_ms or 0)
-    events = []
+    events, misses = [], step.misses
     for index, usage in enumerate(step.responses):
         at = usage.at or at
         if usage.cost and usage.currency == currency:
-            events.append((at, usage.cost, position, index))
+            events.append((at, usage.cost, position, index, index in misses))
     return events
 
 
@@ -67,7 +67,7 @@ def _timeline(currency: str, events: list[_Event], steps: list[PageStep]) -> Tim
     has_times = all(map(itemgetter(0), events))
     if has_times:
         events.sort(key=itemgetter(0))
-        times = [at or 0 for at, _, _, _ in events]
+        times = [event[0] or 0 for event in events]
         start = min(times[0], steps[events[0][2]].started or times[0])
         has_times = times[-1] > start
     if not has_times:
@@ -81,7 +81,7 @@ def _timeline(currency: str, events: list[_Event], steps: list[PageStep]) -> Tim
         return scaled(distances[number], distances[-1]), round(100 - scaled(totals[number], top), 2)
 
     def point(number: int, left: float = 0, right: float = 0) -> Point:
-        _, _, position, index = events[number]
+        _, _, position, index, _ = events[number]
         return Point(*place(number), left, round(right - left, 2), steps[position], index, totals[number])
 
     columns = _columns(distances)
@@ -89,7 +89,7 @@ def _timeline(currency: str, events: list[_Event], steps: list[PageStep]) -> Tim
     for column in columns:
         before = place(column[0] - 1)[1] if column[0] else 100
         line += [f"{place(column[0])[0]:g},{before:g}", "{:g},{:g}".format(*place(column[-1]))]
-    numbers = sorted(_worth_a_point(events, columns, steps))
+    numbers = sorted(_worth_a_point(events, columns))
     edges = [0, *(round((place(left)[0] + place(right)[0]) / 2, 2) for left, right in pairwise(numbers)), 100]
     compacted = {at for step in steps if step.session and has_times for at in step.session.compactions}
     after_compactions = {min(bisect_left(times, at), len(times) - 1) for at in compacted}
@@ -114,10 +114,10 @@ def _columns(distances: list[int]) -> list[range]:
     return [range(start, end) for start, end in pairwise([*starts, len(distances)]) if end > start]
 
 
-def _worth_a_point(events: list[_Event], columns: list[range], steps: list[PageStep]) -> set[int]:
+def _worth_a_point(events: list[_Event], columns: list[range]) -> set[int]:
     """The costliest response of each column, and the costliest cache misses."""
     costs = list(map(itemgetter(1), events))
-    misses = [number for number, (_, _, position, index) in enumerate(events) if index in steps[position].misses]
+    misses = compress(range(len(events)), map(itemgetter(4), events))
     costliest = {max(column, key=costs.__getitem__) for column in columns}
     return costliest.union(heapq.nlargest(_MOST_MARKS, misses, key=costs.__getitem__))
 

@@ -125,6 +125,14 @@ def test_the_state_of_a_claude_code_call_that_gave_an_error(tmp_path, output, st
     assert ("Bash ls", state) in told(log)[0]
 
 
+def test_a_result_that_is_written_before_its_call_is_told(tmp_path):
+    lines = min(AGENTS.glob("claude-stream-killed/*.jsonl")).read_bytes().splitlines(keepends=True)
+    result = next(number for number, line in enumerate(lines) if b'"type":"tool_result"' in line)
+    lines.insert(1, lines.pop(result))
+    (step,) = steps_of(write_log(tmp_path / "s.jsonl", *lines))
+    assert tool_calls(step)[0].output == "README.md"
+
+
 # Codex.
 
 

@@ -89,6 +89,7 @@ class ClaudeNarrator:
         self._has_answers = False
         self._seen: set[int] = set()
         self._callers: dict[str, Transcript] = {}
+        self._early_results: dict[str, tuple[_Record, _Block]] = {}  # A quick tool's result may precede its call.
 
     def add(self, record: _Record) -> None:
         agent = (record.agent_id or SIDECHAIN) if record.is_sidechain else record.parent_tool_use_id
@@ -129,6 +130,8 @@ class ClaudeNarrator:
                 self._callers[block.id] = transcript
                 label = tool_label(block.name, block.input)
                 transcript.tool(block.id, label=label, kind=block.name, input=block.input)
+                if early := self._early_results.pop(block.id, None):
+                    self._add_result(*early)
             elif block.tool_use_id:
                 self._add_result(record, block)
             elif not self._is_new(response, block.type, text):
@@ -161,6 +164,8 @@ class ClaudeNarrator:
             output, details = text_of(block.content), record.tool_use_result
             subagent = details.agent_id if isinstance(details, _ToolResult) else None
             caller.tool(block.tool_use_id, state=_state_of(block, output), output=output, subagent=subagent)
+        else:
+            self._early_results[block.tool_use_id] = record, block
 
     def _is_new(self, owner: object, *content: str) -> bool:
         """A resumed or compacted session may write a message again. One with no id cannot be known for a repeat."""
