@@ -33,27 +33,41 @@ _Logs = list[Log[State | Event]]
 
 
 def assemble(logs: _Logs) -> Iterator[Session | Damage]:
-    states, by_folder = States(), _stored_events(logs)
+    states, by_folder, stories = States(), _stored_events(logs), _Stories()
     saved = [(log, fact) for log in logs for fact in log.facts if isinstance(fact, State)]
     saved.sort(key=lambda pair: (parent_of(pair[1]) is None, pair[0].file.size))
     traced = [Log(log.file, log.format, log.stage, states.traces(state)) for log, state in saved]
-    event_files: dict[str, LogFile] = {}  # By an event's id, so that a copy of a conversation is told once.
-    told: dict[tuple[LogFile, str | None], list[LogFile]] = defaultdict(list)
     for log in traced:
-        main, event_logs = log.facts[0], by_folder.pop(_folder_of(log.file), [])
-        _add_events(main, _events(event_logs), states.sessions)
-        for file, event in ((each.file, event) for each in event_logs for event in _events([each])):
-            if event_files.setdefault(event.id, file) is file:
-                told[log.file, main.session].append(file)
-    printed = [[log] for log in logs if _events([log]) and not _is_stored_event(log.file)]
+        event_logs = by_folder.pop(_folder_of(log.file), [])
+        _add_events(log.facts[0], _events(event_logs), states.sessions)
+        stories.add(log, event_logs)
+    printed = [[log] for log in logs if not _is_stored_event(log.file) and _events([log])]
     for event_logs in (*printed, *by_folder.values()):
         first = event_logs[0]
         traced.append(Log(first.file, first.format, first.stage, _output(_events(event_logs), states.sessions)))
-    for found in reconcile(RULES, traced):
-        if isinstance(found, Session):
-            files = [file for state, _ in found.transcripts for file in told.pop((state, found.id), [])]
-            found = replace(found, transcripts=tuple((file, "") for file in files or [found.file]))
-        yield found
+    return (stories.told(found) if isinstance(found, Session) else found for found in reconcile(RULES, traced))
+
+
+class _Stories:
+    """Points the page to the event files, since a state holds no text. An event in two copies is told once."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._by_state: dict[tuple[LogFile, str | None], list[LogFile]] = defaultdict(list)
+        self._by_response: dict[str | None, LogFile] = {}
+
+    def add(self, state: Log[Trace], event_logs: _Logs) -> None:
+        for log in event_logs:
+            for event in _events([log]):
+                if event.id not in self._seen:
+                    self._seen.add(event.id)
+                    self._by_state[state.file, state.facts[0].session].append(log.file)
+                    self._by_response.setdefault(event.response, log.file)
+
+    def told(self, session: Session) -> Session:
+        files = [file for state, _ in session.transcripts for file in self._by_state.pop((state, session.id), [])]
+        usage = [replace(spent, file=self._by_response.get(spent.key, spent.file)) for spent in session.usage]
+        return replace(session, usage=usage, transcripts=tuple((file, "") for file in files or [session.file]))
 
 
 def _events(logs: _Logs) -> list[Event]:
