@@ -6,6 +6,7 @@ Do not update these examples. tests/test_install.py installs with that version's
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -13,7 +14,7 @@ import pytest
 
 import runcost_action
 from tests.lab.act import ROOT
-from tests.logs import FIXTURES
+from tests.logs import FIXTURES, expected
 from tests.recipes.pages import MAIN, MANIFESTS, load
 from tests.recipes.running import CLAUDE, EXAMPLES_TOTAL, copying, run_workflow
 from tests.runner import run_action
@@ -95,6 +96,17 @@ def test_a_workflow(repo, act):
     run_workflow(act, repo.environ(), workflow, "pull_request", payload={"pull_request": pull})
     assert "## Patchmill run cost\n" in repo.body(pull["number"])
     assert EXAMPLES_TOTAL in repo.body(pull["number"])
+
+
+def test_the_gemini_recipes_folder_with_its_logs_that_hold_no_usage(tmp_path):
+    folder = shutil.copytree(FIXTURES / "agents/gemini-both", tmp_path / "gemini-artifacts")
+    (folder / "stream.jsonl").rename(folder / "stdout.log")
+    (folder / "stderr.log").write_text("YOLO mode is enabled.\n")
+    (folder / "telemetry.log").touch()
+    done = run_action(tmp_path, {}, path=folder, estimate_missing_cost="true", title="Gemini run cost", dry_run="true")
+    assert done.warnings == []
+    assert done.saved["tokensComplete"]
+    assert done.saved["promptTokens"] == expected("agents", "gemini-both")["promptTokens"]
 
 
 def test_every_input_and_output_is_still_there():

@@ -18,7 +18,7 @@ def copying(sample, target):
 
 
 def run_workflow(act, environ, workflow, event, **options):
-    """The job must pass with no warning. `options` are those of `Act.run`."""
+    """The job must pass with no warning. `options` are those of `Act.run`. Gives the log."""
     for job in workflow["jobs"].values():
         job.pop("container", None)
         job["steps"] = [_stand_in(step) for step in job["steps"]]
@@ -27,6 +27,7 @@ def run_workflow(act, environ, workflow, event, **options):
     done = act.run(file, environ, event=event, **options)
     assert done.returncode == 0, done.stdout
     assert "::warning" not in done.stdout, done.stdout
+    return done.stdout
 
 
 def _stand_in(step):

@@ -5,6 +5,7 @@ import pytest
 from tests.lab.act import ROOT
 from tests.recipes.pages import RECIPES, as_workflow, load, recipe
 from tests.recipes.running import CLAUDE, CLAUDES_TOTAL, EXAMPLES_TOTAL, copying, run_workflow
+from tests.runner import run_action
 
 
 def with_agent(text):
@@ -40,6 +41,22 @@ def test_acts_own_recipe(repo, act):
     number = repo.new_pr("Text")["number"]
     run_workflow(act, repo.environ(), with_agent(recipe("docs/act.md")), "workflow_dispatch", inputs={"pr": number})
     assert CLAUDES_TOTAL in repo.body(number)
+
+
+def test_acts_recipe_with_a_forges_token_beside_githubs(repo, act):
+    number = repo.new_pr("Text")["number"]
+    workflow = with_agent(recipe("docs/act.md"))
+    our_step = recipe("docs/act.md", "Against Forgejo or Gitea").replace("secrets.FORGE_TOKEN", "env.FORGE_TOKEN")
+    workflow["jobs"]["agent"]["steps"][-1:] = load(our_step)
+    environ = repo.environ() | {"GITHUB_TOKEN": "not-for-this-forge", "FORGE_TOKEN": repo.gitea.token}
+    run_workflow(act, environ, workflow, "workflow_dispatch", inputs={"pr": number})
+    assert CLAUDES_TOTAL in repo.body(number)
+
+
+def test_the_spend_recipe(repo, act, tmp_path):
+    run_action(tmp_path, repo.environ(), path=CLAUDE, pr=repo.new_pr("Text")["number"])
+    workflow = load(recipe("docs/spend.md").replace("this-month", "2027-01"))  # The sample's month.
+    assert "cost-usd=0.0691" in run_workflow(act, repo.environ(), workflow, "workflow_dispatch")
 
 
 def test_a_later_job_and_a_rerun_publish_the_saved_report(repo, act):
