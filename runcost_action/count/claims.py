@@ -14,6 +14,7 @@ from runcost_action.count.bundles import join_bundled
 from runcost_action.count.cells import cost_in, is_spending, merged, split, tokens_in
 from runcost_action.count.forks import take_out_forked_history
 from runcost_action.count.groups import linked
+from runcost_action.count.observed_runs import name_bare_totals, take_out_observed
 from runcost_action.count.spans import (
     FROM_THE_START,
     Claim,
@@ -36,6 +37,7 @@ def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
 
     The runs numbered below `paid_first` get their spending before any other run does.
     """
+    name_bare_totals(claims)
     take_out_forked_history(claims)
     name_subagents(claims)
     claims = join_subagents(claims)
@@ -43,6 +45,7 @@ def share_out(claims: list[Claim], paid_first: int) -> list[Claim]:
     for indexes in linked(_keys(claim.span) for claim in claims):
         if len(indexes) > 1:
             _share_out_session([claims[index] for index in indexes], paid_first)
+    take_out_observed(claims)
     return claims
 
 

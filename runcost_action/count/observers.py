@@ -1,11 +1,14 @@
 """A proxy or a telemetry exporter logs the same responses as the agent that it watches, under ids of its own."""
 
 from collections import defaultdict
+from collections.abc import Callable, Hashable
 from math import fsum
 
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Session, Usage, gap
+from runcost_action.agents.shared.work import grouped
+from runcost_action.count.observed_runs import model_stem
 
 MAY_REPEAT = gap(
     "observed-twice",
@@ -13,77 +16,96 @@ MAY_REPEAT = gap(
 )
 _CLOCKS_DIFFER_MS = 10 * 60 * 1000
 
-# By the `id()` of a usage, what counts in its place. None: nothing does.
+# By the `id()` of a usage that is settled, what counts in its place. None: nothing does.
 Changes = dict[int, Usage | None]
 
 
 def without_observed(sessions: list[Session], observed: list[Session]) -> list[Session]:
     """Both lists together, with each response once. The agent's copy counts, with the observer's cost if it has none.
 
-    Responses are matched by their counts and time. What is left on both sides, such as a total without responses, is
-    the same spending if it adds up alike. Otherwise the larger side counts, as a lower bound.
+    Responses are matched by their counts and time. An agent's total that shows no responses is the same spending as
+    the observer's other responses if they add up alike. If they only may be, the larger side counts, as a lower bound.
     """
     changes: Changes = {}
-    seen = [usage for session in observed for usage in session.usage]
-    unmatched = _match_responses([usage for session in sessions for usage in session.usage], seen, changes)
-    left = [usage for usage in seen if id(usage) not in changes]
-    is_sure = _settle_rest(_near(unmatched, left), left, changes)
+    for likeness in (_same_counts, _same_prompt):
+        _match_responses(sessions, observed, likeness, changes)
+    totals = [(session, sums) for session in sessions if (sums := [u for u in session.usage if u.kind == "sum"])]
+    unsure: set[int] = set()
+    for of_stage in grouped(observed, lambda session: session.stage).values():
+        seen = [usage for session in of_stage for usage in session.usage if id(usage) not in changes]
+        if seen and totals:
+            unsure.update(map(id, _settle_totals(totals, of_stage, seen, changes)))
     kept = []
     for session in sessions + observed:
         usages = [now for usage in session.usage if (now := changes.get(id(usage), usage))]
         if usages or not session.usage:
-            caveats = session.caveats if is_sure else (*session.caveats, MAY_REPEAT)
+            caveats = (*session.caveats, MAY_REPEAT) if id(session) in unsure else session.caveats
             kept.append(replace(session, usage=usages, caveats=caveats))
     return kept
 
 
-def _match_responses(own: list[Usage], seen: list[Usage], changes: Changes) -> list[Usage]:
-    """Returns those of `own` that the observer did not see."""
-    alike = defaultdict(list)
-    for usage in reversed(seen):
-        alike[_likeness(usage)].append(usage)
-    unmatched = []
-    for usage in own:
-        twins = alike.get(_likeness(usage))
-        if not twins or (usage.at and twins[-1].at and abs(usage.at - twins[-1].at) > _CLOCKS_DIFFER_MS):
-            unmatched.append(usage)
-            continue
-        twin = twins.pop()
-        changes[id(twin)] = None
-        if usage.cost is None and twin.cost is not None:
-            changes[id(usage)] = replace(usage, cost=twin.cost, currency=twin.currency)
-    return unmatched
-
-
-def _likeness(usage: Usage) -> tuple[int, int]:
+def _same_counts(_: Session, usage: Usage) -> Hashable:
     """Some proxies do not say whether their input includes the cache, so a cached prompt goes by its cache read."""
     return usage.output, usage.cache_read or usage.prompt
 
 
-def _near(own: list[Usage], seen: list[Usage]) -> list[Usage]:
-    """Those of `own` that could be among `seen`, by model and time."""
+def _same_prompt(session: Session, usage: Usage) -> Hashable:
+    """Some logs leave out part of the output. Two jobs may open with equal prompts, but then nothing is cached."""
+    return usage.prompt, usage.cache_read or session.stage
+
+
+def _match_responses(
+    sessions: list[Session],
+    observed: list[Session],
+    likeness: Callable[[Session, Usage], Hashable],
+    changes: Changes,
+) -> None:
+    alike = defaultdict(list)
+    for session in reversed(observed):
+        for usage in reversed(session.usage):
+            if id(usage) not in changes:
+                alike[likeness(session, usage)].append(usage)
+    for session in sessions if alike else ():
+        for usage in session.usage:
+            twins = alike.get(likeness(session, usage))
+            if not twins or id(usage) in changes:
+                continue
+            if usage.at and twins[-1].at and abs(usage.at - twins[-1].at) > _CLOCKS_DIFFER_MS:
+                continue
+            twin = twins.pop()
+            changes[id(twin)], changes[id(usage)] = None, usage
+            if usage.cost is None and twin.cost is not None:
+                changes[id(usage)] = replace(usage, cost=twin.cost, currency=twin.currency)
+
+
+def _settle_totals(
+    totals: list[tuple[Session, list[Usage]]], observed: list[Session], seen: list[Usage], changes: Changes
+) -> list[Session]:
+    """Drops the smaller side. Returns the sessions that this may have lowered."""
+    left = [(session, rest) for session, sums in totals if (rest := [u for u in sums if id(u) not in changes])]
+    size, models = _size(seen), {model_stem(usage.model) for usage in seen}
     times = [usage.at for usage in seen if usage.at]
-    first, last = min(times, default=0) - _CLOCKS_DIFFER_MS, max(times, default=2**63) + _CLOCKS_DIFFER_MS
-    families = {_family(usage.model) for usage in seen}
-    return [
-        usage
-        for usage in own
-        if (usage.at is None or first <= usage.at <= last) and (not usage.model or _family(usage.model) in families)
+    during = range(min(times, default=0), max(times, default=-1) + 1)
+    near = [pair for pair in left if _size(pair[1])[0] == size[0]][:1] or [
+        (session, sums)
+        for session, sums in left
+        if any(not usage.model or model_stem(usage.model) in models for usage in sums)
+        and (session.stage == observed[0].stage or _ran_during(session, during))
     ]
+    own = [usage for _, sums in near for usage in sums]
+    if not own:
+        return []
+    if _size(own) >= size:
+        changes.update(dict.fromkeys(map(id, seen)) | {id(usage): usage for usage in own})
+    else:
+        changes.update(dict.fromkeys(map(id, own)))
+    return [] if _size(own)[0] == size[0] else [*observed, *(session for session, _ in near)]
 
 
-def _family(model: str | None) -> str:
-    """`anthropic/claude-sonnet-4.5` and `claude-sonnet-4-5-20250929` are both `claude`."""
-    return (model or "").lower().rpartition("/")[2].partition("-")[0]
-
-
-def _settle_rest(own: list[Usage], seen: list[Usage], changes: Changes) -> bool:
-    """Drops the smaller side. Returns whether the other surely holds it."""
-    own_size, seen_size = _size(own), _size(seen)
-    if not (own_size[0] and seen_size[0]):
-        return True
-    changes.update(dict.fromkeys(map(id, seen if own_size >= seen_size else own)))
-    return own_size[0] == seen_size[0]
+def _ran_during(session: Session, times: range) -> bool:
+    if session.started is None or not times:
+        return False
+    return session.started < times.stop and times.start <= session.started + (session.duration_ms or 0)
 
 
 def _size(usages: list[Usage]) -> tuple[int, bool]:

@@ -31,6 +31,7 @@ class _Line(Struct):
 
 class OutputNarrator:
     record = _Line
+    routine = re.compile(rb'"type":"(content_|hook_event)')
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts = transcripts

@@ -1,5 +1,6 @@
 """A transcript for each span that holds its messages, which most libraries record only on request."""
 
+import re
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -30,6 +31,7 @@ class _Message(Struct):
 
 class SpanNarrator:
     record = Line
+    routine = re.compile(rb"")  # Each span repeats the conversation, and nothing near its start shows a new prompt.
 
     def __init__(self, transcripts: Transcripts) -> None:
         self._transcripts = transcripts

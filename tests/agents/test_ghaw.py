@@ -1,0 +1,108 @@
+"""gh-aw's token log, and any proxy's or exporter's log beside the agent's own."""
+
+from itertools import permutations
+
+import pytest
+
+from runcost_action import summarize
+from tests.agents.samples import SAMPLES, by_stage, figures, recorded, tokens, true_figures, upload
+from tests.count.parts import publish
+from tests.logs import codes, write_log
+
+
+def line(number, input_tokens, cache_read, **fields):
+    return {
+        "_schema": "token-usage/v1",
+        "event": "token_usage",
+        "timestamp": f"2027-01-02T15:00:0{number}Z",
+        "request_id": f"request-{number}",
+        "provider": "copilot",
+        "model": "gpt-5.4",
+        "path": "/chat/completions",
+        "input_tokens": input_tokens,
+        "output_tokens": 10,
+        "cache_read_tokens": cache_read,
+        "cache_write_tokens": 0,
+    } | fields
+
+
+def report_of(folder, *lines):
+    write_log(folder / "token-usage.jsonl", *lines)
+    return recorded(folder)
+
+
+def test_one_line_shows_that_all_of_its_kind_leave_out_the_cache(tmp_path):
+    report = report_of(tmp_path, line(1, 3000, 1000), line(2, 7, 4000))
+    assert report.prompt_tokens == 8007
+    assert report.tokens_complete
+
+
+@pytest.mark.parametrize(("count", "is_sure"), [(1, False), (3, True)])
+def test_input_that_always_exceeds_the_cache_read_includes_it(tmp_path, count, is_sure):
+    report = report_of(tmp_path, *(line(number, 3000, 1000) for number in range(count)))
+    assert report.prompt_tokens == 3000 * count
+    assert report.tokens_complete == is_sure
+
+
+def test_a_line_that_says_whether_it_includes_the_cache_is_believed(tmp_path):
+    report = report_of(tmp_path, line(1, 3000, 1000, input_tokens_include_cache=False))
+    assert report.prompt_tokens == 4000
+    assert report.tokens_complete
+
+
+def test_a_jump_in_the_running_total_makes_a_lower_bound(tmp_path):
+    lines = [
+        line(n, 100, 0, ai_credits_this_response=1.5, ai_credits_total=total) for n, total in enumerate((1.5, 4.5))
+    ]
+    assert codes(report_of(tmp_path, *lines)) == ["ghaw-lines-missing"]
+
+
+def test_gemini_is_a_lower_bound(tmp_path):
+    assert not report_of(tmp_path, line(1, 100, 0, provider="gemini")).tokens_complete
+
+
+def published(*names):
+    """The total in each order of publishing, with the first run published again at the end."""
+    runs = [summarize(SAMPLES / name, scope="pull-request").runs for name in names]
+    return [publish([*order, order[0]]) for order in permutations(runs)]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("ghaw-both/sandbox/agent", "ghaw-both/sandbox/firewall"),
+        ("ghaw-copilot", "copilot-credits"),
+        ("copilot-all-subagent/session-state", "copilot-otel-file", "copilot-usage-file"),
+        ("copilot-resume/session-state", "copilot-resume/build", "copilot-resume/plan"),
+        ("cline-stream-subagent", "cline-sessions"),
+    ],
+    ids=lambda names: names[1],
+)
+def test_logs_of_one_run_that_are_published_separately_count_once(names):
+    for total in published(*names):
+        assert tokens(total) == true_figures(names[0].partition("/")[0])[:2]
+
+
+def test_a_proxy_that_saw_only_part_of_a_run_leaves_the_larger_log_as_a_lower_bound(tmp_path):
+    lines = (SAMPLES / "ghaw-copilot/api-proxy-logs/token-usage.jsonl").read_bytes().splitlines(keepends=True)
+    write_log(tmp_path / "token-usage.jsonl", b"".join(lines[:2]))
+    runs = [summarize(path, scope="pull-request").runs for path in (tmp_path, SAMPLES / "copilot-credits")]
+    for order in permutations(runs):
+        total = publish(order)
+        assert figures(total) == true_figures("copilot-credits")
+        assert not total.complete
+
+
+def test_a_proxys_log_of_another_run_is_added():
+    for total in published("ghaw-anthropic", "ghaw-copilot", "copilot-events"):
+        assert total.prompt_tokens == 82_151 + 32_871 + 48_178
+        assert total.tokens_complete
+
+
+def test_one_sample_of_every_agent_gives_their_sum(tmp_path):
+    chosen = (
+        *("claude-both", "cline-stream-subagent", "codex-both", "copilot-usage-file", "droid-json", "gemini-chats"),
+        *("ghaw-anthropic", "kilo-both", "opencode2-plain", "openhands-subagent", "otel-subagent", "qwen-both"),
+    )
+    report = recorded(upload(tmp_path, {case: case for case in chosen}))
+    assert by_stage(report) == {case: true_figures(case)[:2] for case in chosen}
