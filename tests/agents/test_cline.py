@@ -26,9 +26,9 @@ def test_part_of_the_output_adds_no_response_to_the_stored_session(tmp_path, par
     assert report.output_tokens == 3_176 or not report.tokens_complete
 
 
-def test_a_subagent_without_its_messages_counts_from_the_summary(tmp_path):
+def test_a_summary_that_exceeds_the_messages_makes_a_lower_bound(tmp_path):
     places = {"a.json": f"{STORED}/*dp.json", "a.messages.json": f"{STORED}/*dp.messages.json"}
-    assert figures(recorded(upload(tmp_path, places))) == true_figures("cline-sessions")
+    assert "cline-messages-missing" in codes(recorded(upload(tmp_path, places)))
 
 
 def test_a_subagent_that_no_file_has_makes_a_lower_bound(tmp_path):

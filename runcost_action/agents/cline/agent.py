@@ -1,5 +1,6 @@
 """Cline CLI: its `--json` output, and the sessions in its data folder."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from runcost_action.agents.shared.contract import Agent, Format, Log
 from runcost_action.agents.shared.reconcile import reconcile
 from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage, gap
 from runcost_action.agents.shared.trace import Rules, Trace
+from runcost_action.agents.shared.work import sum_of
 from runcost_action.files.records import Medium
 
 
@@ -18,7 +20,7 @@ def _likeness(usage: Usage) -> tuple[int, int, int]:
     return usage.prompt, usage.cache_read, usage.output - (usage.reasoning or 0)
 
 
-RULES = Rules(name="Cline", totals_hold_subagents=True, likeness=_likeness)
+RULES = Rules(name="Cline", likeness=_likeness)
 NO_REASONING = Caveat(
     "cline-no-reasoning",
     "Cline's stored sessions leave out reasoning tokens, although their cost includes them. "
@@ -26,7 +28,8 @@ NO_REASONING = Caveat(
     lowers_tokens=True,
 )
 MESSAGES_MISSING = gap(
-    "cline-messages-missing", "A Cline session came without its messages. Upload all of `~/.cline/data/sessions`."
+    "cline-messages-missing",
+    "A Cline session's summary shows more than its messages do. Upload all of `~/.cline/data/sessions`.",
 )
 
 
@@ -57,7 +60,11 @@ class _Sessions:
             for spent in turn.usage
         }
         outputs = [trace for log in logs for trace in log.facts if trace.is_output]
-        self._printed = {self._by_response.get(trace.session, trace.session) for trace in outputs}
+        self._stored_tokens = Counter[str | None]()  # By main session, with its subagents.
+        for trace in self._fullest.values():
+            self._stored_tokens[trace.parent or trace.identity] += sum(
+                sum_of(turn.usage).tokens for turn in trace.turns
+            )
         self._with_reasoning = {_likeness(spent) for trace in outputs for turn in trace.turns for spent in turn.usage}
 
     def _name(self, stored_id: str | None) -> str | None:
@@ -73,7 +80,8 @@ class _Sessions:
         if summary := self._summaries.get(trace.parent or trace.identity):
             settled.project = summary.project
             if trace.parent is None and trace.turns and trace is self._fullest[trace.identity]:
-                settled.total = None if settled.session in self._printed else summary.total
+                if size_of(summary) > self._stored_tokens[trace.identity]:
+                    settled.caveats += (MESSAGES_MISSING,)
                 if (outcome := summary.turns[0].outcome) != "completed":
                     settled.turns = [*trace.turns[:-1], replace(trace.turns[-1], outcome=outcome)]
         return settled

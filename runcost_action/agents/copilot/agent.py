@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from runcost_action.agents.copilot.events import COMPACTION_MISSING, Event, scan_events, start_name, totals_of
 from runcost_action.agents.copilot.figures import ModelTotal
 from runcost_action.agents.copilot.narrator import EventNarrator
+from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.contract import Agent, Format, Log
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.reconcile import reconcile
@@ -49,10 +50,14 @@ def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
     )
     pairs = dict(filter(None, map(_output_and_usage_file, outputs_by_stage)))
     names, paired_files = {file.session: printed.session for printed, file in pairs.items()}, set(pairs.values())
+    # Another run may hold just the usage file, which knows the session only by its start.
+    firsts = {file.session: printed for printed, file in sorted(pairs.items(), key=lambda pair: -size_of(pair[1]))}
 
     def joined(trace: Trace) -> Trace:
         file = pairs.get(trace, trace)
-        return replace(trace, session=names.get(file.session, file.session), total=file.total, caveats=file.caveats)
+        session = names.get(file.session, file.session)
+        started = file.turns[0].started if firsts.get(file.session) is trace else trace.started
+        return replace(trace, session=session, started=started, total=file.total, caveats=file.caveats)
 
     return reconcile(
         RULES, [replace(log, facts=[joined(trace) for trace in log.facts if trace not in paired_files]) for log in logs]
@@ -66,7 +71,7 @@ class _Sessions:
         self._stored = {trace.session for trace in histories}
         named = [trace for trace in histories if trace.identity and trace.session != trace.identity]
         self._by_start: dict[str | None, str | None] = {trace.identity: trace.session for trace in named}
-        self._by_turn = {turn.id: trace.session for trace in named for turn in trace.turns}
+        self._by_turn = {turn.id: trace for trace in named for turn in trace.turns}
         self._with_records: set[str | None] = set()
         self._compactions: dict[tuple[str | None, str | None], dict[str, float]] = defaultdict(dict)
         for trace in histories:
@@ -85,8 +90,10 @@ class _Sessions:
 
     def settle(self, trace: Trace) -> Trace:
         session, total, caveats = self._name(trace.session), trace.total, trace.caveats
-        if session is None and trace.is_output:  # Only its last line names the session, but it shares its prompt's id.
-            session = self._by_turn.get(trace.turns[0].id, trace.turns[0].id)
+        if trace.is_output and (stored := self._by_turn.get(trace.turns[0].id)):  # The two share their prompt's id.
+            session, trace = stored.session, replace(trace, started=stored.started)
+        elif trace.is_output:  # Only its last line names the session.
+            session = session or trace.turns[0].id
         if total and (session in self._with_records or COMPACTION_MISSING in caveats):
             # A total's credits hold some compactions and miss others. Each is counted from its own event instead.
             by_model = {

@@ -17,7 +17,8 @@ from runcost_action.agents.shared.trace import Rules, Subagent, Trace, Turn
 from runcost_action.agents.shared.work import grouped
 from runcost_action.files.listing import LogFile
 
-RULES = Rules(name="OpenTelemetry", observer=True)
+# Until an agent's span ends, its calls look like its parent's. So a subagent shares its parent's id in stored runs.
+RULES = Rules(name="OpenTelemetry", observer=True, totals_hold_subagents=True)
 
 SPANS_MISSING = gap(
     "otel-spans-missing",
@@ -30,7 +31,8 @@ _GEN_AI = re.compile(rb'"gen_ai\.')
 class _Place(NamedTuple):
     """Where a span is, going by the spans above it."""
 
-    session: str | None = None  # None outside any agent's span.
+    session: str
+    is_in_agent: bool = False
     parent: str | None = None  # The session that started this one.
     started_by: str | None = None  # The id of the nearest tool call.
     call: Span | None = None  # The nearest call to a model that has counts.
@@ -52,21 +54,19 @@ class _Tree:
     def _place(self, span: Span) -> _Place:
         outer = self._spans.get(span.parent or "")
         if outer is None:  # An agent may be started by a span of another program's, such as a CI job's.
-            place = _Place(is_cut=bool(span.parent) and span.role != "agent" and not span.has_remote_parent)
+            is_cut = bool(span.parent) and span.role != "agent" and not span.has_remote_parent
+            place = _Place(_session_of_top(span), is_cut=is_cut)
         else:
             place = self.places[outer.key]
             if outer.role == "call" and outer.counts:
                 place = place._replace(call=outer)
             elif outer.role == "tool":
                 place = place._replace(started_by=outer.tool_call)
-        if span.role == "agent" and place.session is None:
-            return place._replace(session=span.conversation or span.trace)
+        if span.role == "agent" and not place.is_in_agent and not place.is_cut:
+            return place._replace(is_in_agent=True)
         if span.role == "agent":
             return place._replace(session=span.key, parent=place.session)
         return place
-
-    def session_of(self, span: Span) -> str:
-        return self.places[span.key].session or span.conversation or span.process or span.trace
 
     def responses(self) -> list[Span]:
         """A framework and the library under it may each write a span for one response, and an agent's is a sum."""
@@ -92,6 +92,13 @@ class _Tree:
             if span.role == "call" and not is_counted and not span.has_failed:
                 return span
         return None
+
+
+def _session_of_top(span: Span) -> str:
+    """A session is one process's part of a trace. Calls that are each a trace of their own are put together."""
+    if span.role == "call" and not span.parent:
+        return span.conversation or span.process or span.trace
+    return span.key if span.has_remote_parent and not span.process else span.trace + span.process
 
 
 def _is_same_response(outer: Span, inner: Span) -> bool:
@@ -121,7 +128,7 @@ def _add_tree(spans: list[Span], files: dict[str, LogFile], traces: dict[LogFile
     last_turns: dict[str, Turn] = {}
 
     def add(span: Span, turn: Turn) -> Trace:
-        session, parent = tree.session_of(span), tree.places[span.key].parent
+        session, parent = tree.places[span.key].session, tree.places[span.key].parent
         trace = traces[files[span.key]].setdefault(session, Trace(session, started=span.started, parent=parent))
         trace.turns.append(turn)
         last_turns[session] = turn
@@ -133,7 +140,7 @@ def _add_tree(spans: list[Span], files: dict[str, LogFile], traces: dict[LogFile
         place = tree.places[span.key]
         if place.is_cut and not last_turns:
             add(span, Turn(span.key))
-        if (turn := last_turns.get(tree.session_of(span))) is None:
+        if (turn := last_turns.get(place.session)) is None:
             continue
         if span.role == "tool":
             turn.tool_calls = (turn.tool_calls or 0) + 1

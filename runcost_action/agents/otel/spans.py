@@ -186,7 +186,8 @@ def _span(written: WrittenSpan, attributes: _Attributes, offset: int) -> Span:
         ended=written.ended,
         offset=offset,
         conversation=str(attributes.conversation),
-        process=str(attributes.instance),
+        # Copilot CLI's own lines name no process, but each has the conversation.
+        process=str(attributes.conversation if isinstance(written.attributes, dict) else attributes.instance),
         tool_call=attributes.tool_call,
         response=attributes.response,
         model=attributes.model or attributes.requested_model,
