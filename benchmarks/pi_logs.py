@@ -1,6 +1,7 @@
 """Pi session trees in Patchmill's layout."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from benchmarks.material import Material, lines
@@ -28,12 +29,16 @@ def pi_files(shape: str, material: Material, size: int) -> Iterator[tuple[str, b
             written += sum(map(len, turns))
             ids = [end_of_parent if forked else None]
             model = material.random.choice(["gpt-5.5", "gpt-5.6-terra", "claude-sonnet-4-6"])
+            turns.append(lines(_entry(material, ids, role="user", content=material.text(result_bytes))))
+            written += len(turns[-1])
             for _ in range(responses // 4 if forked else responses):
                 turns.append(_turn(material, model, result_bytes, ids))
                 written += len(turns[-1])
                 if written >= size * share:
                     break
-            turns[-1] = turns[-1].partition(b"\n")[0].replace(b'"toolUse"', b'"stop"') + b"\n"  # The last answer.
+            answer, result = turns[-1].splitlines(keepends=True)
+            turns[-1] = answer.replace(b'"toolUse"', b'"stop"')  # The last answer calls no tool.
+            written -= len(result)
             body = b"".join(turns)
             if not forked:
                 parent, end_of_parent = body, ids[-2]
@@ -42,14 +47,16 @@ def pi_files(shape: str, material: Material, size: int) -> Iterator[tuple[str, b
             yield f"{stage}/invocation-1/--srv-demo--/{name}", lines(header) + body
 
 
+def _entry(material: Material, ids: list[str | None], **message: Any) -> dict[str, Any]:
+    """It follows the last of `ids`, and is added to them."""
+    ids.append(f"{material.random.getrandbits(32):08x}")
+    identity = {"id": ids[-1], "parentId": ids[-2], "timestamp": material.now()}
+    return {"type": "message", **identity, "message": message | {"timestamp": material.epoch()}}
+
+
 def _turn(material: Material, model: str, result_bytes: int, ids: list[str | None]) -> bytes:
-    """An answer and its tool's result. Each entry follows the last of `ids`, and is added to them."""
-
-    def entry(**message: Any) -> dict[str, Any]:
-        ids.append(f"{material.random.getrandbits(32):08x}")
-        identity = {"id": ids[-1], "parentId": ids[-2], "timestamp": material.now()}
-        return {"type": "message", **identity, "message": message | {"timestamp": material.epoch()}}
-
+    """An answer and its tool's result."""
+    entry = partial(_entry, material, ids)
     spent, call = material.spend(), material.token("call")
     counts = {
         "input": spent.input,

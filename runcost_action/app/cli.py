@@ -16,7 +16,7 @@ from runcost_action.app.log import TerminalFormatter, speak, with_flags
 from runcost_action.app.output import format_of, refuse_to_overwrite, write
 from runcost_action.app.pipes import pipes_as_files
 from runcost_action.app.progress import ProgressBar
-from runcost_action.app.result import Result, short_lived
+from runcost_action.app.result import Result, keep_until_exit, short_lived
 from runcost_action.app.settings import DEFAULTS, FAIL_ON, Settings, one_of, parse_settings
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.api import count
@@ -26,7 +26,6 @@ from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
 from runcost_action.load.reading import Reading, read_sources
 from runcost_action.publish.options import verdict_on
-from runcost_action.render.block import title_of
 from runcost_action.report import Report
 from runcost_action.runs.choosing import Selection
 
@@ -73,6 +72,7 @@ def run(argv: Sequence[str], result: Result) -> int:
 def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
     reading = read_sources([Source(path) for path in settings.paths], _selection(settings), bar.update)
     accounts = _count(settings, reading)
+    keep_until_exit(reading, accounts)
     result.verdict = verdict_on(settings, accounts.report)
     refuse_to_overwrite(arguments.output, reading, is_report=format_of(arguments.format, arguments.output) == "json")
     write(_render(arguments, settings, accounts, reading, result.verdict), arguments.output)
@@ -81,7 +81,6 @@ def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: 
 def _render(arguments: Namespace, settings: Settings, accounts: Accounts, reading: Reading, verdict: Verdict) -> bytes:
     """Each format is imported only when it is asked for, which keeps a small report quick."""
     report, kind = accounts.report, format_of(arguments.format, arguments.output)
-    title = title_of(report, settings.title)
     if kind == "json":
         return dump_report(report)
     if kind == "markdown":
@@ -94,6 +93,10 @@ def _render(arguments: Namespace, settings: Settings, accounts: Accounts, readin
         for notice in report.notices:  # CSV has no place for them.
             logger.warning("%s", notice.message)
         return render_csv(report, steps=arguments.steps)
+
+    from runcost_action.render.block import title_of
+
+    title = title_of(report, settings.title)
     if kind == "html":
         from runcost_action.page.document import render_page
 

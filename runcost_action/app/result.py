@@ -59,6 +59,12 @@ def _explained(error: Exception) -> RunCostError:
     )
 
 
+def keep_until_exit(*objects: object) -> None:
+    """Freeing the responses one by one takes 3% of a large report's time. In a cycle, `short_lived` never does."""
+    cycle = [*objects]
+    cycle.append(cycle)
+
+
 @contextmanager
 def short_lived() -> Iterator[Result]:
     """For a process that ends with its work."""

@@ -1,9 +1,8 @@
 """Adds up a session's usage. Each response is summed once, here, and everything else works on the sums."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import fsum, isclose
-from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from runcost_action.count.rates import ByTokens, Rates
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import USD, Cell
 
-_SPLIT = attrgetter("cost_by_tokens")
+_NO_SPLIT = 0.0, 0.0, 0.0, 0.0
 
 
 class Sum(Struct, gc=False):
@@ -46,12 +45,8 @@ class Tally(Struct, gc=False):
 
 
 def tally(session: Session, prices: PriceList | None) -> Tally:
-    alike = defaultdict(list)
-    for usage in session.usage:
-        kind = usage.model, usage.currency, usage.has_tokens, usage.cost is None, usage.cost_by_tokens is None
-        alike[kind].append(usage)
     sums = []
-    for usages in alike.values():
+    for usages in _alike(session.usage):
         if prices and usages[0].cost is None:
             sums += [_sum(stretch, rates) for rates, stretch in prices.by_rates(usages)]
         else:
@@ -79,41 +74,73 @@ def cells_in(tallies: list[Tally]) -> list[Cell]:
     ]
 
 
+def _alike(usages: list[Usage]) -> Iterable[list[Usage]]:
+    """Groups that can each be one `Sum`. Most sessions are one, and seeing that takes a third as long as grouping."""
+    if not usages:
+        return ()
+    first = usages[0]
+    for usage in usages:
+        if (
+            usage.model != first.model
+            or usage.currency != first.currency
+            or usage.has_tokens != first.has_tokens
+            or (usage.cost is None) != (first.cost is None)
+            or (usage.cost_by_tokens is None) != (first.cost_by_tokens is None)
+        ):
+            break
+    else:
+        return (usages,)
+    groups = defaultdict(list)
+    for usage in usages:
+        kind = usage.model, usage.currency, usage.has_tokens, usage.cost is None, usage.cost_by_tokens is None
+        groups[kind].append(usage)
+    return groups.values()
+
+
 def _sum(usages: list[Usage], rates: Rates | None) -> Sum:
     """With `rates`, the sum gets a list price."""
     fresh = cache_read = cache_write = long_writes = output = 0
     reasoning = None
+    has_totals = False
     for usage in usages:
         fresh += usage.input
         cache_read += usage.cache_read
+        cache_write += usage.cache_write
         output += usage.output
-        if usage.cache_write:
-            cache_write += usage.cache_write
-            if usage.pricing is not None and usage.pricing.cache_write_1h:
-                long_writes += min(usage.pricing.cache_write_1h, usage.cache_write)
         if usage.reasoning is not None:
             reasoning = (reasoning or 0) + usage.reasoning
+        if (pricing := usage.pricing) is not None:
+            if pricing.cache_write_1h:
+                long_writes += min(pricing.cache_write_1h, usage.cache_write)
+            if not pricing.one_response:
+                has_totals = True
     first = usages[0]
     total = Sum(
         first.model, first.currency, first.has_tokens, fresh, cache_read, cache_write, long_writes, output, reasoning
     )
     if rates:
-        total.cost_by_tokens = rates.of(total, long_writes)
-        total.cost, total.currency, total.list_price = sum(total.cost_by_tokens), USD, True
-        total.costs = total.cost_by_tokens
-        total.base_rates = any(usage.pricing and not usage.pricing.one_response for usage in usages)
+        total.costs = total.cost_by_tokens = rates.of(total, long_writes)
+        total.cost, total.currency = sum(total.costs), USD
+        total.list_price, total.base_rates = True, has_totals
     elif first.cost is not None:
-        costs = [usage.cost or 0.0 for usage in usages]
-        total.cost, total.costs = fsum(costs), costs
-        total.unpriced = 0.0 in costs and any(not usage.cost and (usage.prompt or usage.output) for usage in usages)
+        total.costs = costs = [usage.cost or 0.0 for usage in usages]
+        total.cost = cost = fsum(costs)
+        if not all(costs):
+            total.unpriced = any(not usage.cost and (usage.prompt or usage.output) for usage in usages)
         if first.cost_by_tokens:
-            total.cost_by_tokens = _own_split(usages, total.cost)
+            total.cost_by_tokens = _own_split(usages, cost)
     return total
 
 
 def _own_split(usages: list[Usage], cost: float) -> ByTokens | None:
     """The agent's split of the cost by kind of token, if it adds up."""
-    fresh, cache_read, cache_write, output = map(sum, zip(*map(_SPLIT, usages), strict=True))
+    fresh = cache_read = cache_write = output = 0.0
+    for usage in usages:
+        of_input, of_read, of_write, of_output = usage.cost_by_tokens or _NO_SPLIT
+        fresh += of_input
+        cache_read += of_read
+        cache_write += of_write
+        output += of_output
     adds_up = isclose(fresh + cache_read + cache_write + output, cost, rel_tol=1e-6)
     return (fresh, cache_read, cache_write, output) if adds_up else None
 
