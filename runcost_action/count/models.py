@@ -7,15 +7,20 @@ from runcost_action.count.sums import UNKNOWN_MODEL
 
 # A name with one of these says where the model is kept: a file, a server, or a cloud account or project.
 _LOCATION = re.compile(
-    r"""\A[~.]*[/\\] | \\ | \A[^/]*[.:@][^/]*/(?<!\A@cf/)(?<!\A@hf/)
-    | (?:\A|/)(?:accounts|deployments|endpoints|organizations|orgs|projects|subscriptions|users|workspaces)/""",
+    r"""(?:\A|/)[~.]*/ | \\ | \barn: | \A[^/]*[.:@][^/]*/(?<!\A@cf/)(?<!\A@hf/)
+    | (?:\A|/)(?:accounts|deployments|endpoints|home|organizations|orgs|projects|subscriptions|users|workspaces)/""",
     re.VERBOSE | re.IGNORECASE,
 )
 _SERVER = re.compile(r"\A.*?://(?:.*@(?=[^/]*[./]|[^/]*:\d|[a-z-]+\Z))?[^/]*", re.DOTALL | re.IGNORECASE)
-_QUERY = re.compile(r"[?#;&][\w.-]+=.*", re.DOTALL)
-_FINE_TUNED = re.compile(r"\A(ft:[^:]+):.*", re.DOTALL)  # ft:gpt-4o:my-company:suffix:id
-# A login such as user:secret@host, an API key, or a resource name that has nothing after the account.
-_NOT_A_MODEL = re.compile(r":.*@|\b(?:sk|ghp|gho|ghs|hf)[-_][\w-]{20}|\bAIza[\w-]{20}|\Aarn:")
+_QUERY = re.compile(r"[?#;&][\w.-]+=.*|#accounts/.*", re.DOTALL)
+_FINE_TUNED = re.compile(r"\b(ft:[^:]+):.*", re.DOTALL)  # ft:gpt-4o:my-company:suffix:id
+_NOT_A_MODEL = re.compile(
+    r""":.*@ | @[\w-]+\.\w                             # user:secret@host, ann@acme.example
+    | \A[\w-]+(?:\.[\w-]+){2,}:\d{2,5}\Z               # 10.0.0.5:8000
+    | \b(?:(?:sk|gh[pos]|github_pat|hf)[-_]|AIza)[\w-]{20} | \bAKIA\w{16}
+    | \Aarn:                                           # It ends with the account.""",
+    re.VERBOSE,
+)
 
 
 @lru_cache(maxsize=256)

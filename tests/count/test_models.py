@@ -35,6 +35,12 @@ def test_a_plain_name_is_kept(name):
         ("C:\\Users\\ann\\llama.gguf", "llama.gguf"),
         ("ft:gpt-4o-2024-08-06:acme:support:9x7", "ft:gpt-4o-2024-08-06"),
         ("gpt-5?key=secret", "gpt-5"),
+        ("bedrock/arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.x", "us.x"),
+        ("openai/ft:gpt-4o:acme:support:9x7", "openai/ft:gpt-4o"),
+        ("openai//srv/acme/llama.gguf", "llama.gguf"),
+        ("local/home/ann/llama.gguf", "llama.gguf"),
+        ("lmstudio/~/models/llama.gguf", "llama.gguf"),
+        ("accounts/fireworks/models/llama-3#accounts/acme/deployments/1", "llama-3"),
     ],
 )
 def test_only_the_models_own_name_is_published(written, published):
@@ -49,6 +55,9 @@ def test_only_the_models_own_name_is_published(written, published):
         "https://user:se/cr/et@host.example",
         "https://llm.acme.internal/",
         "user:secret@host",
+        "ann@acme.example",
+        "10.0.0.5:8000",
+        "bedrock/arn:aws:bedrock:us-east-1:123456789012:model",
         "projects/my-project",
         "arn:aws:bedrock:us-east-1:123456789012:model",
         "sk-ant-0123456789abcdefghijklmn",
