@@ -14,6 +14,7 @@ _ISSUE = re.compile(r"issue-(\d{1,15})")
 # Folders that an agent or its driver makes for itself. Their names mean nothing, or spell out a path.
 _NOT_A_STAGE = re.compile(
     r"""projects | (archived_)?sessions | chats | subagents? | subagent-artifacts | forks | runs | tmp | __MACOSX
+    | (copilot-)?session-state | conversations | events | api-proxy-logs | sandbox | \d{13}_\w+
     | (invocation|parent|run|issue)-\d.* | invocation-.* | [-.].* | [A-Za-z]--.* | [\d_-]+ | \d{4}-\d\d-\d\d.*
     | .*[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-.* | [0-9a-f]{8,} | ses_\w+ | \d{8}-\d{6}-[0-9a-f]{4} | [A-Za-z]:""",
     re.VERBOSE | re.DOTALL,
@@ -71,4 +72,7 @@ def _place_of_folder(folder: str, root_name: str, wrapped: bool) -> Place:
         return Place(run=run, issue=issue)
     known = next((part for part in [*inside, root_name] if part in KNOWN_STAGES), None)
     own = inside[1:] if wrapped else inside
+    is_gemini_project = root_name == "tmp" and own[1:2] == ["chats"]  # ~/.gemini/tmp/<project>/chats
+    if is_gemini_project or own[:2] == ["audit", "api-proxy-logs"]:
+        own = []
     return Place(stage=known or (stage_name(own[0]) if own else None), issue=issue)
