@@ -31,7 +31,11 @@ def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:
 
 def check_record(file_name: str, size: int) -> None:
     if size > MAX_RECORD_BYTES:
-        raise LimitError(
-            f"{file_name} is past the limit of {MAX_RECORD_BYTES >> 20} MiB for one line or JSON document.",
-            "Leave that file out of the input.",
-        )
+        raise record_error(file_name)
+
+
+def record_error(file_name: str) -> LimitError:
+    return LimitError(
+        f"{file_name} is past the limit of {MAX_RECORD_BYTES >> 20} MiB for one line or JSON document.",
+        "Leave that file out of the input.",
+    )

@@ -24,7 +24,7 @@ def summarize(
     allow_partial: bool = False,
     estimate_missing_cost: bool = True,
 ) -> Report:
-    """Total the logs in some folders, zips or files. Raises `RunCostError` when there is no report to give."""
+    """Total the logs in some folders, archives or files. Raises `RunCostError` when there is no report to give."""
     if not paths or scope not in ("run", "pull-request"):
         raise SettingError("summarize() needs a path and a known scope.", 'The scope is "run" or "pull-request".')
     selection = Selection(agent_run=agent_run or "", whole_pull_request=scope == "pull-request")

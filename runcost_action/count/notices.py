@@ -23,6 +23,7 @@ NO_PRICE_LIST = Caveat(
 )
 NO_TOKENS = Caveat("no-tokens", "Some steps recorded a cost but no token counts.")
 UNSETTLED = gap("overlap", "Some runs may hold the same spending. Only the larger was counted.")
+INVALID_REPORT = gap("invalid-report", "A saved report is not valid, or is from a newer run-cost, and was left out.")
 FROM_STATE = Caveat(
     "patchmill-total",
     "These are Patchmill's saved figures, because the run's logs are not here. They leave out compactions.",

@@ -44,6 +44,14 @@ def load_report(name: str, text: bytes) -> Report:
     return replace(report, runs=runs, latest=latest, checkpoints=UNSET)
 
 
+def is_valid(text: bytes) -> bool:
+    try:
+        load_report("", text)
+    except InputError:
+        return False
+    return True
+
+
 def load_reports(files: list[tuple[LogFile, bytes]]) -> list[Report]:
     """Each distinct report, in an order that does not depend on the files' names."""
     reports = dict.fromkeys(load_report(file.name, text) for file, text in sorted(files, key=lambda pair: pair[1]))

@@ -96,7 +96,7 @@ def _texts_by_kind(file: LogFile) -> Iterator[tuple[str, bytes]]:
                 module, log_format = readers.other_format(record, module, log_format) or (module, log_format)
                 yield from ((log_format.name, earlier) for earlier in waiting)
                 waiting.clear()
-            elif waiting or (record and (marked := set(readers.marked_for(record))) and module not in marked):
+            elif waiting or (record and readers.hints_at_other_agent(record, module)):
                 waiting.append(text)
                 continue
             yield log_format.name, text

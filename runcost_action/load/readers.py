@@ -97,6 +97,11 @@ def other_format(record: Probe, module: str, current: Format) -> tuple[str, Form
     return None if match[0] == module and current.recognises(record) else match
 
 
+def hints_at_other_agent(record: Probe, module: str) -> bool:
+    marked = set(marked_for(record))
+    return module not in marked and any(map(is_agent, marked))
+
+
 def is_agent(module: str | None) -> bool:
     return module not in (None, RUN_RECORDS, SAVED_REPORTS, UNREAD_AGENTS)
 
