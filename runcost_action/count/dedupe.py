@@ -39,8 +39,8 @@ def _without_copies(sessions: list[Session]) -> Distinct:
 
     def is_another(session: Session, usage: Usage, first: Usage) -> bool:
         """Whether usage with the key of `first` and other figures is a response of its own."""
-        if usage.stamp and first.stamp and usage.stamp != first.stamp:
-            first = first_with_key((usage.key, usage.stamp), usage)
+        if usage.short_key and usage.at and first.at and usage.at != first.at:
+            first = first_with_key((usage.key, usage.at), usage)
         if first.figures != usage.figures:
             found.damage.append(Damage(session.file, usage.offset, "it disagrees with another copy of this response"))
         return first is usage

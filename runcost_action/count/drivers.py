@@ -3,7 +3,7 @@
 from math import fsum
 from typing import NamedTuple
 
-from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.agents.shared.session import SPLIT, Session, Usage
 from runcost_action.count.rates import USUAL_PROPORTIONS, ByTokens
 from runcost_action.count.responses import ResponseCosts, long_writes_in, long_writes_of, scaled
 from runcost_action.count.tally import Tally
@@ -60,7 +60,8 @@ def _time(usage: Usage) -> int:
 
 def _miss(usage: Usage, tokens: int, costs: ResponseCosts) -> Miss:
     """The missed tokens were paid for at the average rate of the response's input and cache writes."""
-    split, rates = usage.cost_by_tokens, costs.rates_of(usage)
+    split = SPLIT.unpack(usage.cost_by_tokens) if usage.cost_by_tokens else None
+    rates = costs.rates_of(usage)
     read_rate = costs.own_read_rate(usage.model)
     if split and usage.cache_read:
         read_rate = split[1] / usage.cache_read

@@ -6,7 +6,7 @@ from math import fsum
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.counts import Counts
-from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.agents.shared.session import SPLIT, Session, Usage
 from runcost_action.count.prices import PriceList
 from runcost_action.count.rates import USUAL_PROPORTIONS, ByTokens, Rates, rates_behind
 from runcost_action.count.tally import Sum, Tally
@@ -60,7 +60,7 @@ class ResponseCosts:
         if rates is None:
             return usage
         split = rates.of(usage, long_writes_of(usage))
-        return replace(usage, cost=sum(split), cost_by_tokens=split, currency=USD, list_price=True)
+        return replace(usage, cost=sum(split), cost_by_tokens=SPLIT.pack(*split), currency=USD, list_price=True)
 
     def shared_out(self, usages: list[Usage], covered: list[Usage], *, mark_shares: bool) -> list[Usage]:
         """Replaces each recorded total by the responses that it covers, and by what it holds beyond them."""

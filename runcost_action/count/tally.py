@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import fsum, isclose
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.session import Session, Usage
+from runcost_action.agents.shared.session import SPLIT, Session, Usage
 from runcost_action.count.cells import merged
 from runcost_action.count.models import published_name
 from runcost_action.count.prices import PriceList
@@ -15,7 +16,7 @@ from runcost_action.count.rates import ByTokens, Rates
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import USD, Cell
 
-_NO_SPLIT = 0.0, 0.0, 0.0, 0.0
+_SPLIT_OF = attrgetter("cost_by_tokens")
 
 
 class Sum(Struct, gc=False):
@@ -135,8 +136,7 @@ def _sum(usages: list[Usage], rates: Rates | None) -> Sum:
 def _own_split(usages: list[Usage], cost: float) -> ByTokens | None:
     """The agent's split of the cost by kind of token, if it adds up."""
     fresh = cache_read = cache_write = output = 0.0
-    for usage in usages:
-        of_input, of_read, of_write, of_output = usage.cost_by_tokens or _NO_SPLIT
+    for of_input, of_read, of_write, of_output in SPLIT.iter_unpack(b"".join(map(_SPLIT_OF, usages))):
         fresh += of_input
         cache_read += of_read
         cache_write += of_write

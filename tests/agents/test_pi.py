@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runcost_action import Context, summarize
-from runcost_action.agents.shared.session import epoch_ms
+from runcost_action.agents.shared.session import SPLIT, epoch_ms
 from runcost_action.errors import DamagedLogError, NoUsageError
 from tests.agents import narrated
 from tests.agents.samples import summarize_in_pieces
@@ -333,7 +333,7 @@ def test_a_response_has_its_time_its_place_and_the_parts_of_its_cost(tmp_path):
     log = write_log(tmp_path / "s.jsonl", header(), priced, compaction)
     (session,) = narrated.sessions(log)
     response, summary = session.usage
-    assert response.cost_by_tokens == (1, 2, 3, 4)
+    assert SPLIT.unpack(response.cost_by_tokens) == (1, 2, 3, 4)
     assert response.at == epoch_ms(at(1))
     assert response.offset == log.read_bytes().index(b"\n") + 1
     assert summary.kind == "side"

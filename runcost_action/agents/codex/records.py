@@ -236,7 +236,7 @@ class _Thread:
         output, reasoning = spent.output_tokens, spent.reasoning_output_tokens
         offset, at = self._records.offset, epoch_ms(timestamp)
         usage = Usage(
-            key, model or self.model, fresh, read, written, output, None, offset, at, None, reasoning, self.pricing
+            key, model or self.model, fresh, read, written, output, None, offset, at, False, reasoning, self.pricing
         )
         self.turn.usage.append(usage)
         self._total = total

@@ -71,8 +71,9 @@ def _session(trace: PiTrace, family: Family) -> Session:
     if trace in family.lacking:
         caveats.append(SUBAGENT_MISSING)
     tool_results, compactions = whole.tool_results, whole.compactions
-    if header.is_fork:
-        tool_results, compactions = [*filter(trace.is_own, tool_results)], [*filter(trace.is_own, compactions)]
+    if since := trace.own_since:
+        tool_results = [at for at in tool_results if not at or at >= since]
+        compactions = list(filter(trace.is_own, compactions))
     last_prompt = [whole.context] if isinstance(whole.context, int) else []
     return Session(
         file=trace.log.file,

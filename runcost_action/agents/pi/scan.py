@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from runcost_action.agents.pi.launches import RUN_ID, Launch, counts_of, launches_in, run_label
 from runcost_action.agents.pi.records import SUBAGENT_TOOLS, SUMMARIES, Entry, Figures, Message, Price
-from runcost_action.agents.shared.session import Usage, UsageKind, epoch_ms
+from runcost_action.agents.shared.session import SPLIT, Usage, UsageKind, epoch_ms
 from runcost_action.files.lines import JSON_FAULTS, repair
 from runcost_action.files.records import Medium, Records, decoder
 
@@ -221,7 +221,10 @@ class _Reader:
             self._records.damaged("its usage or cost is missing")
             return None
         requested = at if type(at) is int else epoch_ms(entry.timestamp)
-        parts = price.input or 0.0, price.cache_read or 0.0, price.cache_write or 0.0, price.output or 0.0
+        of_input, of_output = price.input or 0.0, price.output or 0.0
+        of_read, of_write = price.cache_read or 0.0, price.cache_write or 0.0
+        # The total may be the provider's own bill, which the parts then do not explain.
+        adds_up = -1e-9 < of_input + of_read + of_write + of_output - price.total < 1e-9
         usage = Usage(
             entry.id or "",
             model,
@@ -232,11 +235,10 @@ class _Reader:
             price.total,
             self._records.offset,
             requested,
-            requested,  # The stamp: an id has only 32 bits, so two answers can share one by chance.
+            True,  # A short key: an id has only 32 bits.
             figures.reasoning,
             kind=kind,
-            # The total may be the provider's own bill, which the parts then do not explain.
-            cost_by_tokens=parts if -1e-9 < sum(parts) - price.total < 1e-9 else None,
+            cost_by_tokens=SPLIT.pack(of_input, of_read, of_write, of_output) if adds_up else None,
         )
         if not entry.id:
             usage = self.batch.without_id = replace(usage, key=f"{entry.timestamp} {at} {usage.figures}")

@@ -29,9 +29,13 @@ class PiTrace(Struct, eq=False, gc=False):
         """A subagent goes by its run, which its session, its transcript and its parent's record all name."""
         return self.whole.labels[0] if self.whole.labels else self.header.id
 
-    def is_own(self, at: int | None) -> bool:
+    @property
+    def own_since(self) -> int:
         """A fork starts with copies of its parent's entries, which are older than its header."""
-        return not (self.header.is_fork and at and self.header.started and at < self.header.started)
+        return self.header.started if self.header.is_fork and self.header.started else 0
+
+    def is_own(self, at: int | None) -> bool:
+        return not (at and self.own_since) or at >= self.own_since
 
 
 def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
@@ -52,9 +56,9 @@ def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
     for trace in traces:
         usage = _with_summary_models(trace.whole, summary_models) if trace.whole.summaries else trace.whole.usage
         trace.usage = usage
-        if trace.header.is_fork:
-            trace.usage = [item for item in usage if trace.is_own(item.at)]
-            trace.inherited = [item for item in usage if not trace.is_own(item.at)]
+        if since := trace.own_since:
+            trace.usage = [item for item in usage if not item.at or item.at >= since]
+            trace.inherited = [item for item in usage if item.at and item.at < since]
     _keep_new_echoes(traces)
     return traces
 

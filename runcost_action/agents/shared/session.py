@@ -1,5 +1,6 @@
 """What a reader makes of an agent's logs: sessions that hold usage. Nothing here knows a log format."""
 
+import struct
 from datetime import datetime, timedelta, timezone
 from operator import attrgetter
 from typing import Literal
@@ -13,6 +14,9 @@ from runcost_action.report import USD, Context, Outcome
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _EPOCH = _NAIVE_EPOCH.replace(tzinfo=timezone.utc)
 _MILLISECOND = timedelta(milliseconds=1)
+
+# A cost for each of the four counts, in their order. Packed, they take 65 bytes for each response in place of 168.
+SPLIT = struct.Struct("4d")
 
 
 # What some usage paid for. "response" is an answer in the session's own conversation. "side" is another single call,
@@ -28,7 +32,7 @@ class Pricing(Struct, frozen=True, array_like=True, gc=False):
     service_tier: str | None = None
 
 
-class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Usage(Struct, frozen=True, array_like=True, gc=False):
     """An increment of spending: never a running total. The four counts are disjoint."""
 
     key: str  # Equal in every copy of this spending, and unique among one agent's logs.
@@ -40,7 +44,7 @@ class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     cost: float | None  # None is "not recorded", which makes the total a lower bound.
     offset: int = 0  # Of the record in its file. Messages and the page's transcripts find it by this.
     at: int | None = None  # When the request was made, in epoch milliseconds.
-    stamp: int | None = None  # A hash that tells apart two responses whose keys are equal by chance.
+    short_key: bool = False  # Two responses may have this key by chance. Their times then tell them apart.
     reasoning: int | None = None  # A part of `output`.
     pricing: Pricing | None = None  # None: the counts are too partial to put a list price on.
     currency: str = USD
@@ -48,7 +52,7 @@ class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     list_price: bool = False
     kind: UsageKind = "response"
     file: LogFile | None = None  # The file that `offset` points into, if it is not the session's own.
-    cost_by_tokens: tuple[float, float, float, float] | None = None  # The agent's split of `cost`, as the counts go.
+    cost_by_tokens: bytes | None = None  # The agent's split of `cost`, packed as SPLIT.
 
     figures = property(attrgetter("model", "input", "cache_read", "cache_write", "output", "cost"))
 
