@@ -13,7 +13,7 @@ from runcost_action.count.accounts import Counted, count_logs
 from runcost_action.count.cells import cells_of, is_spending, merged, split
 from runcost_action.count.logged_runs import cells_for
 from runcost_action.count.overlap import Share, settle
-from runcost_action.count.saved import load_reports, runs_of
+from runcost_action.count.saved import is_valid, load_reports, runs_of
 from runcost_action.count.sums import add_tables
 from runcost_action.count.tally import Tally, tally
 from runcost_action.load.reading import Reading
@@ -37,10 +37,14 @@ def itemize(
     counted = count_logs(reading, allow_partial=True, estimate_missing_cost=estimate_missing_cost, with_spans=False)
     tallies = [each for _, group in counted.groups for each in group]
     logged = counted.runs[: len(counted.groups)]
-    reports = load_reports(reading.saved_reports)
+    valid = [(file, text) for file, text in reading.saved_reports if is_valid(text)]
+    reports = load_reports(valid)
     saved = [*counted.runs[len(logged) :], *(run for report in reports for run in runs_of(report))]
+    caveats = list(counted.caveats)
+    if len(valid) < len(reading.saved_reports):
+        caveats.append(notices.INVALID_REPORT)
     if not saved and not any(each.sums for each in tallies):
-        raise no_usage_error(reading, [each.session for each in tallies], counted.caveats)
+        raise no_usage_error(reading, [each.session for each in tallies], caveats)
 
     items = [
         Item(cells, period, run, each.session)
@@ -55,7 +59,6 @@ def itemize(
             period = period_of(int(started.timestamp() * 1000)) if started else None
             items.append(Item(cells, period, share.run, None))
 
-    caveats = list(counted.caveats)
     if not all(share.is_settled for share in shares):
         caveats.append(notices.UNSETTLED)
     if marks := cells_for(caveats):  # What could not be read may belong to any period.

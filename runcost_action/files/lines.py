@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from io import BytesIO
+from itertools import takewhile
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -21,6 +22,7 @@ _OPEN_BRACKETS = re.compile(rb"\s*[\[{][\[{\s]*")
 _DOCUMENT_LINE = re.compile(rb'\s*(?:"|[\[{]\s*(?:"|\Z))')
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _LONGEST_PREFIX = 4096
+DIGITS = re.compile(rb"\d+")
 # Sound escapes to step over, then a lone surrogate, then a run of bytes that may not be UTF-8.
 _SUSPECT = re.compile(rb"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|[\x80-\xff]+")
 
@@ -106,13 +108,20 @@ def join_document(file: LogFile, first: bytes, lines: Iterator[bytes]) -> Iterat
     """The document that `first` opens, and then any line that was taken from `lines` and is no part of it."""
     document = bytearray(first)
     while True:
-        prefix, is_array = _prefix_pattern(bytes(document)), document.rstrip().rstrip(b"{").endswith(b"[")
-        for number, line in enumerate(lines):
+        is_array = document.rstrip().rstrip(b"{").endswith(b"[")
+        is_second_line = True
+        for line in lines:
             limits.check_record(file.name, len(document) + len(line))
+            if is_second_line and line.isspace():
+                document += line
+                continue
+            if is_second_line:
+                prefix = _shared_prefix(bytes(document[:_LONGEST_PREFIX]), line[:_LONGEST_PREFIX])
             start = found.end() if prefix and (found := prefix.match(line)) else 0
             is_next_record = line.startswith(b"{", start) and not is_array
-            if is_next_record or (number == 0 and not _DOCUMENT_LINE.match(line, start)):
+            if is_next_record or (is_second_line and not _DOCUMENT_LINE.match(line, start)):
                 break
+            is_second_line = False
             document += b" " * start + line[start:] if start else line
             # Two documents may meet on one line, as in "}{". They stay in one text.
             if line.startswith((b"]", b"}"), start) and not opens_document(line):
@@ -128,12 +137,14 @@ def join_document(file: LogFile, first: bytes, lines: Iterator[bytes]) -> Iterat
         document = bytearray(line)
 
 
-def _prefix_pattern(first: bytes) -> re.Pattern[bytes] | None:
+def _shared_prefix(first: bytes, second: bytes) -> re.Pattern[bytes] | None:
     """Matches what a log puts before each line, such as `12:00:01 agent-1 | `, whatever its digits."""
-    prefix = first.removeprefix(b"\xef\xbb\xbf").rstrip().rstrip(b"[{")
-    if not prefix.strip() or b'":' in prefix or len(prefix) > _LONGEST_PREFIX:
+    before_bracket = first.removeprefix(b"\xef\xbb\xbf").rstrip().rstrip(b"[{")
+    pairs = zip(DIGITS.sub(b"0", before_bracket), DIGITS.sub(b"0", second), strict=False)
+    prefix = bytes(byte for byte, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    if not prefix.strip() or b'":' in prefix:
         return None
-    return re.compile(rb"\d+".join(map(re.escape, re.split(rb"\d+", prefix))))
+    return re.compile(DIGITS.pattern.join(map(re.escape, prefix.split(b"0"))))
 
 
 def take_apart(text: bytes) -> Parts:

@@ -117,7 +117,14 @@ def _list_sources(sources: list[Source]) -> Iterator[LogFile]:
         try:
             yield from _list_source(index, source.path)
         except OSError as error:
-            raise cannot_read(error.filename or source.path, error) from error
+            if len(sources) == 1:
+                raise cannot_read(error.filename or source.path, error) from error
+            yield _unlisted(index, label(os.path.basename(source.path)), os.fsencode(source.path))
+
+
+def _unlisted(index: int, name: str, location: bytes) -> LogFile:
+    """Stands for a folder, zip or file that cannot be listed. Scanning it fails too, and reports why."""
+    return LogFile(index, name, location, size=0, modified=0)
 
 
 def _list_source(index: int, path: str) -> Iterator[LogFile]:
@@ -144,13 +151,23 @@ def _list_folder(index: int, root: bytes) -> Iterator[LogFile]:
     pending = [(root, "")]
     while pending:
         folder, prefix = pending.pop()
-        with os.scandir(folder) as entries:
+        try:
+            entries = os.scandir(folder)
+        except OSError:
+            if not prefix:
+                raise
+            yield _unlisted(index, prefix.rstrip("/"), folder)
+            continue
+        with entries:
             for entry in entries:
                 name = prefix + entry.name.decode("utf-8", "replace")
                 if entry.is_file(follow_symlinks=False):
                     try:
                         status = os.lstat(entry.path)  # On Windows, the entry's own is stale while a writer has it.
                     except FileNotFoundError:  # A running agent has just renamed it.
+                        continue
+                    except OSError:
+                        yield _unlisted(index, name, entry.path)
                         continue
                     yield LogFile(index, name, entry.path, status.st_size, status.st_mtime_ns)
                 elif entry.is_dir(follow_symlinks=False):

@@ -1,6 +1,5 @@
 """Typed records from JSON text, and the one place that decides what counts as damage."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import cache
@@ -9,7 +8,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from runcost_action import limits
+from runcost_action.errors import LimitError
 from runcost_action.files.lines import (
+    DIGITS,
     JSON_FAULTS,
     Parts,
     Probe,
@@ -24,7 +25,6 @@ from runcost_action.files.listing import LogFile
 Record = TypeVar("Record")
 
 NOT_JSON = "it is not valid JSON"
-_DIGITS = re.compile(rb"\d+")
 _KIND_BYTES = 16
 _MOST_KINDS = 1000
 _INSPECTIONS_OF_OUTPUT = 200
@@ -72,6 +72,7 @@ class Records(Generic[Record]):
     """The records in a run of lines. While it is iterated, `offset` is where the current one starts in the file.
 
     `inspect` is shown every record of a rare kind, and a few of each common kind, before the reader gets them.
+    It returns whether later records of that kind may go unseen.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class Records(Generic[Record]):
         opening: Probe,
         start: int = 0,
         end: int = limits.MAX_TOTAL_BYTES,
-        inspect: Callable[[Probe], None] | None = None,
+        inspect: Callable[[Probe], bool] | None = None,
     ) -> None:
         self.file = file
         self.opening = opening  # The record that the file was recognised by, whichever lines these are.
@@ -90,8 +91,9 @@ class Records(Generic[Record]):
         self.medium = dialect.medium  # A reader may change it, once a record shows how the log was written.
         self.damage: Problem | None = None  # The first.
         self.cut_off = False
+        self.too_long = False  # The records end at one that is past the limit.
         self._texts, self._end, self._dialect = iter(texts), end, dialect
-        self._inspect = inspect or (lambda _: None)
+        self._inspect = inspect or (lambda _: True)
         self._decode: Callable[[Any], Record] = decoder(dialect.record)
         self._inspected: dict[bytes, int] = {}
         self._familiar = (
@@ -111,10 +113,14 @@ class Records(Generic[Record]):
             try:
                 record = decode(text)
             except JSON_FAULTS:
-                for whole in join_document(self.file, text, self._texts) if opens_document(text) else (text,):
-                    self.offset = position
-                    position += len(whole)
-                    yield from self._look_closer(whole)
+                try:
+                    for whole in join_document(self.file, text, self._texts) if opens_document(text) else (text,):
+                        self.offset = position
+                        position += len(whole)
+                        yield from self._look_closer(whole)
+                except LimitError:
+                    self.too_long = True
+                    return
             else:
                 position += len(text)
                 if text[:_KIND_BYTES] not in familiar:
@@ -138,10 +144,9 @@ class Records(Generic[Record]):
         """
         kind = text[:_KIND_BYTES] if text.startswith(b'{"type"') else text[:_KIND_BYTES].partition(b":")[0]
         due = _INSPECTIONS_OF_OUTPUT if self._dialect.medium is Medium.STDOUT else 1
-        times = self._inspected[kind] = self._inspected.get(kind, 0) + 1
-        if times <= due:
-            for probe in take_apart(text).records:
-                self._inspect(probe)
+        times = self._inspected.get(kind, 0)
+        if times < due and all(map(self._inspect, take_apart(text).records)):
+            times = self._inspected[kind] = times + 1
         if times >= due and len(self._familiar) < _MOST_KINDS:
             self._familiar.add(text[:_KIND_BYTES])
 
@@ -152,7 +157,9 @@ class Records(Generic[Record]):
         for probe in probes:
             self._inspect(probe)
             if not parts.prefix or self._dialect.recognises(probe):
-                self._prefix = _DIGITS.sub(b"", parts.prefix)
+                self._prefix = DIGITS.sub(b"", parts.prefix)
+            elif "error" in probe and not (self._is_ours(parts) or self._dialect.may_hold_usage(probe)):
+                continue
             try:
                 record = self._decode_repaired(probe)
             except msgspec.ValidationError as error:
@@ -168,7 +175,7 @@ class Records(Generic[Record]):
 
     def _is_ours(self, parts: Parts) -> bool:
         """False for JSON that a message quotes, as in `API error: {"code": 500}`."""
-        return _DIGITS.sub(b"", parts.prefix) in (b"", self._prefix)
+        return DIGITS.sub(b"", parts.prefix) in (b"", self._prefix)
 
     def _decode_repaired(self, probe: Probe) -> Record:
         try:

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from runcost_action import limits
 from runcost_action.agents.registry import AGENTS
 from runcost_action.agents.shared.contract import Format, Log
 from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session
@@ -17,7 +18,7 @@ from runcost_action.files.listing import LogFile, Source, check_unchanged, label
 from runcost_action.files.scratch import Scratch
 from runcost_action.load import readers, workers
 from runcost_action.load.contents import Contents, ScanFiles
-from runcost_action.load.scan import Scanned
+from runcost_action.load.scan import TOO_LONG, Scanned
 from runcost_action.load.unread import Input, unread_files
 from runcost_action.runs import patchmill
 from runcost_action.runs.choosing import Choice, Selection, check_named_run, choose
@@ -57,6 +58,8 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
     inputs = _scan_chosen_runs(reading, files, selection, Contents(files, scan_files, reading.scratch))
     by_module: dict[str, list[Log[Any]]] = defaultdict(list)
     for file, place, stage, scanned in inputs:
+        if scanned.caveat == TOO_LONG and not selection.every_run:
+            raise limits.record_error(file.name)
         problem = scanned.damage
         if scanned.not_json and place.holds_only_logs and is_json_lines(file):
             problem = scanned.not_json

@@ -23,6 +23,7 @@ PIECE_BYTES = 8 * 2**20
 _LONGEST_OPENING = 2**20  # Every piece reads the record that its file was recognised by.
 
 CUT_OFF = gap("cut-off", "A log ends in a half-written record, so its last response may be missing.")
+TOO_LONG = gap("too-long", "A line or JSON document is past the size limit, so its file was not read to the end.")
 
 
 class Piece(Struct, frozen=True, array_like=True, gc=False):
@@ -79,6 +80,8 @@ def scan(piece: Piece) -> Scanned:
             return scan_texts(piece, found, stream)
     except _MixedError:
         return Scanned(mixed=True)
+    except LimitError:
+        return Scanned(caveat=TOO_LONG)
     except OSError as error:
         return Scanned(damage=Problem(None, f"it cannot be read ({reason_of(error)})"))
     except MemoryError:
@@ -97,12 +100,15 @@ def scan_texts(piece: Piece, found: Recognised, stream: BufferedReader) -> Scann
     inspect = partial(_check_kind, found)
     records: Records[Any] = Records(piece.file, texts, found.format, found.opening, start, piece.end, inspect)
     facts = list(found.format.scan(records))
-    return Scanned(found.module, found.format.name, facts, records.damage, CUT_OFF if records.cut_off else None)
+    caveat = TOO_LONG if records.too_long else CUT_OFF if records.cut_off else None
+    return Scanned(found.module, found.format.name, facts, records.damage, caveat)
 
 
-def _check_kind(found: Recognised, record: Probe) -> None:
+def _check_kind(found: Recognised, record: Probe) -> bool:
+    """False for a record with only another agent's markers. ACP's handshake proves nothing, but what follows may."""
     if record.text is not found.opening.text and readers.other_format(record, found.module, found.format):
         raise _MixedError
+    return not readers.hints_at_other_agent(record, found.module)
 
 
 def join(parts: list[Scanned]) -> Scanned:

@@ -1,9 +1,9 @@
-"""What Claude Code's logs cannot show, and what to upload instead."""
+"""What Claude Code's logs cannot show, and what to give run-cost instead."""
 
 from runcost_action.agents.shared.session import Caveat, gap
 
-_ADD_TRANSCRIPTS = "Upload `~/.claude/projects` as well."
-_ADD_OUTPUT = "Upload its execution file or JSON output as well."
+_ADD_TRANSCRIPTS = "Give run-cost `~/.claude/projects` as well."
+_ADD_OUTPUT = "Give run-cost its execution file or JSON output as well."
 
 NO_RESULT = gap(
     "claude-no-result",
@@ -21,7 +21,7 @@ NOT_IN_TRANSCRIPT = gap(
 )
 PARENT_MISSING = gap(
     "claude-parent-missing",
-    "A Claude Code subagent's transcript came without its session's. Upload all of `~/.claude/projects`.",
+    "A Claude Code subagent's transcript came without its session's. Give run-cost all of `~/.claude/projects`.",
 )
 BEYOND_TOTAL = gap(
     "claude-beyond-total",
@@ -37,7 +37,7 @@ SPENDING_LIMIT = Caveat("spending-limit", "The run stopped at its spending limit
 GUESSED = Caveat("claude-guessed-cost", "Claude Code did not know a model's price, so its recorded cost is a guess.")
 FORKED = Caveat(
     "claude-forked",
-    "A Claude Code fork's recorded cost includes the session it came from. Upload that one's logs to tell them apart.",
+    "A Claude Code fork's recorded cost includes the session it came from. Give run-cost that one's logs as well.",
 )
 MAY_BE_RESUMED = Caveat(
     "claude-possible-resume",

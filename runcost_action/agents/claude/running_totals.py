@@ -71,6 +71,9 @@ def _candidates(process: Process, clues: Iterable[Hashable], smaller: _Smaller) 
 
 
 def _comes_after(other: Process, process: Process) -> bool:
+    """`cat build/out.json plan/out.json` puts a resume first. Then its own turn is just what lies between the two."""
+    if process.main_loop is not None and (process.spent - process.main_loop).mark == other.spent.mark:
+        return False
     return other.log is process.log and other.session == process.session and other.position > process.position
 
 

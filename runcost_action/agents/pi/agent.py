@@ -34,7 +34,7 @@ TRANSCRIPT_ONLY = Caveat(
 SUBAGENT_MISSING = gap(
     "pi-subagent-missing",
     "A Pi subagent's log is missing or cut short. What its parent recorded, if anything, leaves out its compactions "
-    "and its own subagents. Upload the whole session folder.",
+    "and its own subagents. Give run-cost the whole session folder.",
 )
 
 
@@ -145,6 +145,7 @@ AGENT = Agent(
             recognises=records.recognises,
             record=records.Entry,
             medium=Medium.STRICT,
+            stdout_signs=(b'{"type":"agent_start"', b'{"type":"message_end"'),
             may_hold_usage=records.may_hold_usage,
             salvage=records.salvage,
             scan=scan,

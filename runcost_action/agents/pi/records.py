@@ -70,7 +70,9 @@ def recognises(record: Probe) -> bool:
     if kind == "session":
         return any(key in record for key in ("id", "cwd", "timestamp", "version"))
     if kind in ("message", "message_end"):
-        return "role" in record.inner("message")
+        message = record.inner("message")
+        is_droids_tool_result = message.get("role") == "user" and b'"tool_use_id"' in bytes(message.text)
+        return "role" in message and not is_droids_tool_result
     return (kind in SUMMARIES and "usage" in record) or (kind == "usage" and "cacheRead" in record.inner("usage"))
 
 

@@ -40,6 +40,8 @@ class Format(Dialect, frozen=True, kw_only=True):
     # shared among the cores, and a growing one is not read again from its start.
     in_pieces: bool = False
     signature: bytes | None = None  # A regex that finds the format in the first 64 KiB of a file too broken to parse.
+    # Of a strict format that the agent also prints: what only the printed form has near its start.
+    stdout_signs: tuple[bytes, ...] = ()
 
 
 class Log(Struct, Generic[Fact], frozen=True, gc=False):
