@@ -7,6 +7,8 @@ from io import BufferedReader
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from runcost_action import limits
 from runcost_action.agents.shared.contract import Format
 from runcost_action.agents.shared.session import Caveat, gap
@@ -24,8 +26,12 @@ from runcost_action.files.packing import Packing, packing_of
 from runcost_action.files.records import NOT_JSON, Medium, Problem
 from runcost_action.load import readers
 
-# An answer or a patch may quote a log. SQLite's side files are read with their database, and one is locked on Windows.
-_NEVER_LOGS = (".md", ".patch", ".diff", "-shm", "-wal")
+# Text and source code may quote a log. SQLite's side files are read with their database, and one is locked on Windows.
+_QUOTING = (
+    "md mdx rst html patch diff yml yaml py pyi js mjs cjs jsx ts tsx go rs java kt rb php cs c h cpp swift sh snap"
+)
+_NEVER_LOGS = ("-shm", "-wal", *(f".{suffix}" for suffix in _QUOTING.split()))
+_OPENING_BYTES = 4096
 _AIDER_HISTORY = ".aider.chat.history.md"
 _ZIPS_OF_LOGS = re.compile(r"(?i)(?:\.zip|(?:^|/)[^./]*)\Z")  # Not a jar, a wheel or an office document.
 _BINARY = re.compile(rb"[^\0\n]{0,64}\0{1,64}[^\0{]")  # A crash can also leave zeros before a log's first record.
@@ -68,7 +74,9 @@ def recognise_stream(file: LogFile, stream: BufferedReader) -> Recognised | Unre
             return _recognise_database(file, head)
         if _BINARY.match(head):
             return Unrecognised(not_json=Problem(0, NOT_JSON) if "/._" not in f"/{file.name}" else None)
-        if file.name.endswith(_AIDER_HISTORY):
+        # Passing over plain text at a glance makes a folder of documentation several times faster.
+        is_plain_text = file.size <= len(head) and b'":' not in head and not head.startswith((b"{", b"["))
+        if (is_plain_text and not is_json_lines(file)) or file.name.endswith(_AIDER_HISTORY):
             return Unrecognised(caveat=_unread(file, head))
     return _recognise_text(file, head, stream)
 
@@ -104,11 +112,14 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
             for probe in () if parts.is_fragment else parts.records:
                 if not (match := readers.format_of(probe)):
                     continue
+                module, log_format = match
+                if any(sign in head[:_OPENING_BYTES] or sign in text for sign in log_format.stdout_signs):
+                    log_format = replace(log_format, medium=Medium.STDOUT)
                 is_quoted = not json_lines and bool(not_json or parts.prefix)
-                if match[1].medium is not Medium.STRICT or not is_quoted:
+                if log_format.medium is not Medium.STRICT or not is_quoted:
                     later = lines if text is line else chain(joined, join_documents(file, lines))
                     texts = chain(kept, [text], later) if offset < BUFFER_BYTES else _read_again(file)
-                    return Recognised(*match, probe, texts, by_line=json_lines and text is line)
+                    return Recognised(module, log_format, probe, texts, by_line=json_lines and text is line)
             if not parts.is_json:
                 not_json = not_json or Problem(offset, NOT_JSON)
                 last_torn = text[:BUFFER_BYTES] if parts.is_torn else last_torn

@@ -21,6 +21,10 @@ MISSING = gap("missing-path", "One of the paths does not exist, so the logs that
 
 _IDS = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{8,}|\d+")
 _USAGE_KEY = re.compile(rb'(?i)(?:usage|tokens?|cost|used|metrics)\w*\\?"\s*:')
+# A file at the top of a stage's folder, with a name that an agent's output is commonly redirected to.
+_OUTPUT_NAME = re.compile(
+    r"(?i)[^/]+/(?:[^/]*[-_.])?(?:agent|events|exec|out|output|result|run|session|stdout|stream)\.(?:jsonl?|ndjson|log)"
+)
 _LARGEST_EMPTY_LOG = 2**20
 
 
@@ -36,7 +40,9 @@ class Input(NamedTuple):
 def unread_files(
     inputs: list[Input], sources: list[Source], sessions: list[Session]
 ) -> Iterator[tuple[LogFile, Caveat]]:
+    spending_files = {session.file for session in sessions if session.usage}
     spending_stages = {session.stage for session in sessions if session.usage}
+    spending_stages.update(item.stage for item in inputs if item.file in spending_files)  # A log may name other stages.
     # A session without usage may already say that its figures are missing, as a killed one does.
     explained = {s.file for s in sessions if s.usage or any(caveat.lowers_cost for caveat in s.caveats)}
     modules = {item.scanned.module for item in inputs}
@@ -67,8 +73,10 @@ def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str
     originals: set[tuple[str, int]] = set()
     for item in inputs:
         if readers.is_agent(item.scanned.module) and item.stage in spending_stages:
-            models[_pattern(item.file)][item.stage] = item.file
+            for pattern in _patterns(item.file, item.stage):
+                models[pattern][item.stage] = item.file
             originals.add(_name_and_size(item.file))
+    has_stages = bool(spending_stages - {DEFAULT_STAGE})
     may_hold_usage = cache(_may_hold_usage)
     for file, place, stage, scanned in idle:
         if scanned.damage or not may_be_log(file) or (scanned.module and not readers.is_agent(scanned.module)):
@@ -78,15 +86,21 @@ def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str
         if scanned.module and not file.named and _name_and_size(file) in originals:
             continue
         is_broken = is_json_lines(file) and (not file.size or scanned.not_json is not None)
-        alike = (log for other, log in models.get(_pattern(file), {}).items() if other != stage or is_broken)
-        if (file.named or any(map(may_hold_usage, alike))) and not (scanned.module and may_hold_usage(file)):
+        named_alike = (pair for pattern in _patterns(file, stage) for pair in models.get(pattern, {}).items())
+        alike = (log for other, log in named_alike if other != stage or is_broken)
+        is_lost_output = (
+            not file.size and has_stages and stage not in spending_stages and _OUTPUT_NAME.fullmatch(file.name)
+        )
+        is_due = file.named or is_lost_output or any(map(may_hold_usage, alike))
+        if is_due and not (scanned.module and may_hold_usage(file)):
             subject = "A log" if stage == DEFAULT_STAGE else f"A log of the stage {stage_label(stage)}"
             yield file, gap("empty-log", f"{subject} is empty or holds no usage, so its spending may be missing.")
 
 
-def _pattern(file: LogFile) -> str:
-    """A file's own name without ids and dates, so that rollout-2027-01-02.jsonl is like rollout-2027-01-03.jsonl."""
-    return _IDS.sub("#", file.name.rpartition("/")[2].lower())
+def _patterns(file: LogFile, stage: str) -> set[str]:
+    """A file's name without ids and dates, and also without its stage: plan/plan-1.json is like build/build-2.json."""
+    name = file.name.rpartition("/")[2]
+    return {_IDS.sub("#", each.lower()) for each in (name, name.replace(stage, "*"))}
 
 
 def _name_and_size(file: LogFile) -> tuple[str, int]:

@@ -67,6 +67,36 @@ def test_a_file_without_usage_that_is_named_like_another_stages_log_names_its_st
     assert b"output-2" not in dump_report(report)
 
 
+@pytest.mark.parametrize(
+    ("log", "empty", "due"),
+    [
+        ("plan/plan.json", "build/build.json", ["empty-log"]),
+        ("plan/agent.log", "build/codex-output.jsonl", ["empty-log"]),
+        ("a/data.json", "b/data.json", ["empty-log"]),
+        ("plan/agent.log", "build/stderr.log", []),
+        ("plan/agent.log", "tests/fixtures/output.json", []),
+        ("agent.log", "build/output.json", []),
+    ],
+)
+def test_an_empty_output_need_not_have_the_other_stages_name(tmp_path, log, empty, due):
+    write_log(tmp_path / log, CLAUDE)
+    write_log(tmp_path / empty)
+    assert codes(summarize(tmp_path)) == due
+
+
+def test_an_empty_file_beside_a_log_that_names_its_own_stages_is_a_lower_bound(tmp_path):
+    write_log(tmp_path / "first/log.ndjson", (FIXTURES / "acp/factory-two-steps.jsonl").read_bytes())
+    write_log(tmp_path / "second/log.ndjson")
+    assert "empty-log" in codes(summarize(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["test_agent.py", "agent.test.ts", "page.html"])
+def test_source_code_that_quotes_a_log_is_not_counted(tmp_path, name):
+    write_log(tmp_path / "s.jsonl", header(), answer("a"))
+    write_log(tmp_path / name, b"LOG = `", CLAUDE, b"`")
+    assert summarize(tmp_path).estimated_cost_usd == 0.5
+
+
 def test_an_empty_file_matters_only_if_it_is_named_in_the_path(tmp_path):
     log, empty = write_log(tmp_path / "output.json", CLAUDE), write_log(tmp_path / "stderr.log")
     assert codes(summarize(tmp_path)) == []
