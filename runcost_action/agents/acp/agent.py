@@ -186,7 +186,7 @@ AGENT = Agent(
             scan=signals.scan,
             in_pieces=True,
             narrator=_narrator,
-            signature=rb'"method"\s*:\s*"session/(?:update|prompt)"',
+            signature=rb'"method"\s*:\s*"session/(?:update|prompt)"|"agentCapabilities"\s*:',
         ),
     ),
     fact=Signal,

@@ -17,13 +17,13 @@ from runcost_action.files.lines import Probe
 from runcost_action.files.records import Medium
 
 _NO_USAGE = gap(
-    "droid-no-usage", "Droid's log has no usage. Upload `~/.factory/sessions` with its `.settings.json` files."
+    "droid-no-usage", "Droid's log has no usage. Give run-cost `~/.factory/sessions` with its `.settings.json` files."
 )
 RULES = Rules(name="Droid", no_usage=_NO_USAGE, not_recorded=_NO_USAGE)
 RESUMED = gap(
     "droid-resumed",
     "Several Droid outputs are of one session, and each was taken to include those before it. "
-    "Upload `~/.factory/sessions` as well.",
+    "Give run-cost `~/.factory/sessions` as well.",
 )
 
 
@@ -92,7 +92,7 @@ AGENT = Agent(
             may_hold_usage=lambda record: "usage" in record,
             scan=scan_output,
             narrator=OutputNarrator,
-            signature=rb'"factory_credits":|"tools":\s*\["Read",\s*"LS",\s*"Execute"',
+            signature=rb'"factory_credits":|"duration_ms":\s*\d+,\s*"num_turns":|"tools":\s*\["Read",\s*"LS",\s*"Execute"',
         ),
         Format(
             name="a Droid session's settings",

@@ -56,6 +56,8 @@ def scan_output(records: Records[Event]) -> list[Trace]:
     traces: list[Trace] = []
     is_open = False
     for event in records:
+        if not (event.session_id or event.usage or is_open):  # Another program's JSON, such as a logger's.
+            continue
         if not is_open or event.subtype == "init":
             turn = Turn(outcome="unfinished", tool_calls=None if event.type == "result" else 0)
             trace = Trace(event.session_id, [turn], is_output=True, model=event.model, project=event.cwd)
@@ -88,8 +90,12 @@ class Settings(Struct, rename="camel", gc=False):
 
 def scan_settings(records: Records[Settings]) -> list[Trace]:
     """The session's own total, and one for each of its subagents."""
-    traces, session = [], _session_in_name(records.file)
+    traces: list[Trace] = []
+    session, first = _session_in_name(records.file), None
     for settings in records:
+        first = first or settings
+        if settings != first:
+            records.damaged("it holds the settings of several sessions, which only their files' names tell apart")
         model = (settings.router and settings.router.model_id) or settings.model
         traces.append(Trace(session, total=settings.token_usage.total(), model=model))
         traces += [Trace(child, total=usage.total(), parent=session) for child, usage in settings.children.items()]

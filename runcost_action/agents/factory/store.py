@@ -19,7 +19,7 @@ _ENVELOPES = """
     FROM events ORDER BY run_id, seq
 """
 
-WAL_MISSING = Caveat("factory-wal-missing", "A Factory store is empty without its `-wal` file. Upload both.")
+WAL_MISSING = Caveat("factory-wal-missing", "A Factory store is empty without its `-wal` file. Give run-cost both.")
 
 
 def is_store(file: LogFile, head: bytes) -> bool:

@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, field
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.counts import LARGEST_FIGURE, ONE_RESPONSE, Amount, Count, Counts
+from runcost_action.agents.shared.session import gap
 from runcost_action.agents.shared.trace import ANY_MODEL, Subagent, Total, Trace, Turn
 from runcost_action.files.lines import JSON_FAULTS
 from runcost_action.files.records import Records, decoder
 from runcost_action.report import Outcome
 
+COMPACTED = gap(
+    "opencode-compacted", "opencode's output leaves out a compaction. Give run-cost an export of the session as well."
+)
 _AGENT_NAME = re.compile(r"[\w-]{1,40}")
 _KILO_VERSION = re.compile(r"[7-9]\.")  # opencode itself is at 2.
 _SUBAGENT_TOOLS = ("task", "subagent")
@@ -170,8 +175,12 @@ def scan_events(records: Records[Event]) -> Iterator[Trace]:
     answers: dict[str, dict[str, _Answer]] = {}
     for event in records:
         if event.role == "assistant":
-            records.damaged("it is from opencode's own store, which is not read: upload `opencode export` instead")
+            records.damaged(
+                "it is from opencode's own store, which is not read: give run-cost `opencode export` instead"
+            )
         session, part = event.session_id, event.part
+        if not (session or part or event.type == "step_finish"):  # Another program's JSON, such as a logger's.
+            continue
         if session not in turns:
             turns[session], answers[session] = Turn(started=event.timestamp), {}
         turn = turns[session]
@@ -188,7 +197,17 @@ def scan_events(records: Records[Event]) -> Iterator[Trace]:
         for answer in answers[session].values():
             answer.add_to(turn, None)
         turn.outcome = failure or turn.outcome
-        yield Trace(session, [turn], is_output=True, started=turn.started, transcript=session)
+        caveats = (COMPACTED,) if _was_compacted(answers[session]) else ()
+        yield Trace(session, [turn], is_output=True, started=turn.started, transcript=session, caveats=caveats)
+
+
+def _was_compacted(answers: dict[str, _Answer]) -> bool:
+    """Version 2 prints nothing for a compaction, but the prompt shrinks between a tool call and the next step."""
+    steps = [(answer.finish, counts) for answer in answers.values() for counts in answer.steps.values()]
+    return any(
+        finish == "tool-calls" and 0 < after.prompt < before.prompt / 2
+        for (finish, before), (_, after) in pairwise(steps)
+    )
 
 
 def scan_exports(records: Records[Export]) -> Iterator[Trace]:

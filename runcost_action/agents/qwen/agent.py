@@ -10,7 +10,7 @@ from runcost_action.agents.shared.trace import Rules
 from runcost_action.files.lines import Probe
 from runcost_action.files.records import Medium
 
-_ADD_CHATS = "Upload `~/.qwen/projects` as well."
+_ADD_CHATS = "Give run-cost `~/.qwen/projects` as well."
 RULES = Rules(
     name="Qwen Code",
     totals_hold_subagents=True,

@@ -10,7 +10,8 @@ from runcost_action.agents.shared.trace import Subagent, Trace, Turn
 from runcost_action.files.records import Records
 
 CHAT_MISSING = gap(
-    "qwen-chat-missing", "A Qwen Code subagent's log came without its session's chat. Upload all of `~/.qwen/projects`."
+    "qwen-chat-missing",
+    "A Qwen Code subagent's log came without its session's chat. Give run-cost all of `~/.qwen/projects`.",
 )
 _MAIN_LOOP = "########"  # In the prompt id of a call that answers the user.
 

@@ -64,6 +64,8 @@ def scan_output(records: Records[Event]) -> list[Trace]:
     traces: list[Trace] = []
     inits = 0  # The narrator's key.
     for event in records:
+        if not (event.session_id or event.usage or event.message):  # Another program's JSON, such as a logger's.
+            continue
         inits += event.subtype == "init"
         if not traces or event.subtype == "init" or event.session_id not in (None, traces[-1].session):
             turn = Turn(outcome="unfinished", tool_calls=0)
