@@ -19,6 +19,7 @@ COMPACTED = gap(
     "opencode-compacted", "opencode's output leaves out a compaction. Give run-cost an export of the session as well."
 )
 _AGENT_NAME = re.compile(r"[\w-]{1,40}")
+_CHILD_IN_ERROR = re.compile(rb"\(sessionID: (ses_\w+)\)")
 _KILO_VERSION = re.compile(r"[7-9]\.")  # opencode itself is at 2.
 _SUBAGENT_TOOLS = ("task", "subagent")
 
@@ -41,6 +42,7 @@ class _Tokens(Struct, gc=False):
 class _ToolState(Struct, gc=False):
     status: str | None = None
     metadata: Raw = Raw(b"null")  # Its shape is up to each tool.
+    error: Raw = Raw(b"null")
 
 
 class _Part(Struct, gc=False):
@@ -139,6 +141,8 @@ class _Answer(Struct, gc=False):
             self.tool_calls.add(call)
             if part.state and (part.tool or part.name) in _SUBAGENT_TOOLS:
                 child = _child_in(decoder(Any)(part.state.metadata))
+                if not child and (interrupted := _CHILD_IN_ERROR.search(bytes(part.state.error))):
+                    child = interrupted[1].decode()
                 if child or part.state.status in ("completed", "running"):
                     self.subagents.append(Subagent(child, call))
 
