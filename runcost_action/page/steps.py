@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Session, Usage
-from runcost_action.agents.shared.transcript import ToolCall
+from runcost_action.agents.shared.transcript import Entry, ToolCall
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.drivers import Miss
 from runcost_action.page.carried import Carried
@@ -38,8 +38,8 @@ class PageStep:
     transcript: Shortened | None = None
     prompts: list[Prompt] = field(default_factory=list)
     carried: list[Carried] = field(default_factory=list)
-    started_by: ToolCall | None = None
-    subagents: "dict[str, list[PageStep]]" = field(default_factory=dict)  # By the id of the call that started them.
+    started_by: Entry | None = None
+    subagents: "dict[str, list[PageStep]]" = field(default_factory=dict)  # By the id of the entry that started them.
     anchors: dict[int | str, str] = field(default_factory=dict)  # Where to find a response's index or an entry's id.
 
     @property
@@ -58,7 +58,7 @@ class PageStep:
         answered = (prompt for prompt in self.prompts if prompt.spent.output)
         if prompt := next(chain(answered, self.prompts), None):
             return prompt.message.text[:300]
-        return self.started_by.label if self.started_by else ""
+        return self.started_by.label if isinstance(self.started_by, ToolCall) else ""
 
     @property
     def is_in_parents_cost(self) -> bool:

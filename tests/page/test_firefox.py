@@ -4,8 +4,6 @@ import gc
 import socket
 
 import pytest
-from marionette_driver import Wait
-from marionette_driver.marionette import Marionette
 
 from tests.lab.tools import require
 from tests.logs import header, write_log
@@ -15,6 +13,8 @@ from tests.page.pages import append, calls, render, said
 @pytest.fixture(scope="module")
 def firefox():
     program = require("firefox-esr")
+    from marionette_driver.marionette import Marionette  # Not needed where Firefox is absent.
+
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     browser = Marionette(bin=program, headless=True, port=port, gecko_log="-")
@@ -32,6 +32,8 @@ def find(firefox, selector):
 
 
 def until(firefox, condition):
+    from marionette_driver import Wait
+
     Wait(firefox, timeout=30).until(lambda _: firefox.execute_script(f"return {condition}"), message=condition)
 
 

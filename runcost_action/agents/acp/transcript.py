@@ -86,8 +86,9 @@ class AcpNarrator:
             self._replayed.add((session, update.tool_call_id or ""))
         elif name in TOOL_KINDS and update.tool_call_id:
             self._add_tool_call(session, update.tool_call_id, update)
-        elif name == "subagent_update":
+        elif name == "subagent_update" and update.session_id not in self._subagents:
             self._subagents.add(update.session_id)
+            self._transcripts[session].say("notice", update.title or "A subagent started.", subagent=update.session_id)
         elif name == "session_message" and update.recipient_session_id == session and session in self._subagents:
             self._transcripts[session].say("prompt", text_of(update.content))
         elif name in _KINDS and not (name in USER_KINDS and session in self._prompted):

@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Struct, field
 
 from runcost_action.agents.claude.scan import SIDECHAIN
+from runcost_action.agents.shared.block_transcript import Block
 from runcost_action.agents.shared.session import epoch_ms
-from runcost_action.agents.shared.transcript import ToolState, Transcript, Transcripts, text_of, tool_label
+from runcost_action.agents.shared.transcript import ToolState, Transcript, Transcripts, text_of
 
 # Claude Code writes these in the user's name.
 _COMMAND = re.compile(r"<(?:command-name|command-message|bash-input)>")
@@ -15,18 +16,6 @@ _COMMAND_PART = re.compile(r"<(?:command-name|command-args|bash-input)>(.*?)</",
 _NOTICE = re.compile(r"<(?:local-command-std|bash-std|task-notification|system-reminder|ide_)|\[Request interrupted")
 _TAG = re.compile(r"</?[a-z][a-z_-]*>")
 _NOT_RUN = ("The user doesn't want to proceed", "<tool_use_error>Sibling tool call", "<tool_use_error>Cancelled")
-
-
-class _Block(Struct):
-    type: str = ""
-    text: str = ""
-    thinking: str = ""
-    id: str = ""
-    name: str = ""
-    input: Any = None
-    tool_use_id: str = ""
-    content: Any = None
-    is_error: bool | None = None
 
 
 class _PromptSize(Struct, frozen=True):
@@ -38,7 +27,7 @@ class _PromptSize(Struct, frozen=True):
 class _Message(Struct):
     id: str | None = None
     model: str | None = None
-    content: str | list[_Block] = ""
+    content: str | list[Block] = ""
     usage: _PromptSize | None = None
 
 
@@ -89,7 +78,7 @@ class ClaudeNarrator:
         self._has_answers = False
         self._seen: set[int] = set()
         self._callers: dict[str, Transcript] = {}
-        self._early_results: dict[str, tuple[_Record, _Block]] = {}  # A quick tool's result may precede its call.
+        self._early_results: dict[str, tuple[_Record, Block]] = {}  # A quick tool's result may precede its call.
 
     def add(self, record: _Record) -> None:
         agent = (record.agent_id or SIDECHAIN) if record.is_sidechain else record.parent_tool_use_id
@@ -128,8 +117,7 @@ class ClaudeNarrator:
             text = block.text or block.thinking
             if block.type in ("tool_use", "server_tool_use"):
                 self._callers[block.id] = transcript
-                label = tool_label(block.name, block.input)
-                transcript.tool(block.id, label=label, kind=block.name, input=block.input)
+                transcript.call(block.id, block.name, block.input)
                 if early := self._early_results.pop(block.id, None):
                     self._add_result(*early)
             elif block.tool_use_id:
@@ -159,7 +147,7 @@ class ClaudeNarrator:
         else:
             _say_as_user(transcript, text)
 
-    def _add_result(self, record: _Record, block: _Block) -> None:
+    def _add_result(self, record: _Record, block: Block) -> None:
         if caller := self._callers.get(block.tool_use_id):
             output, details = text_of(block.content), record.tool_use_result
             subagent = details.agent_id if isinstance(details, _ToolResult) else None
@@ -175,8 +163,8 @@ class ClaudeNarrator:
         return not is_repeat
 
 
-def _blocks(message: _Message) -> list[_Block]:
-    return [_Block("text", message.content)] if isinstance(message.content, str) else message.content
+def _blocks(message: _Message) -> list[Block]:
+    return [Block("text", message.content)] if isinstance(message.content, str) else message.content
 
 
 def _say_as_user(transcript: Transcript, text: str) -> None:
@@ -188,7 +176,7 @@ def _say_as_user(transcript: Transcript, text: str) -> None:
         transcript.say("prompt", text)
 
 
-def _state_of(result: _Block, output: str) -> ToolState:
+def _state_of(result: Block, output: str) -> ToolState:
     if not result.is_error:
         return "complete"
     if output.startswith(_NOT_RUN):

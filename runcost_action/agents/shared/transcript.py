@@ -34,6 +34,7 @@ class Message(Struct):
     kind: Kind
     text: str
     omitted: int = 0  # Characters cut from its end.
+    subagent: str | None = None  # The id of a session whose start this announces.
     id: str = ""  # The same in a process's output and in the agent's history, and while either grows.
     offset: int = 0
     at: int | None = None
@@ -82,6 +83,7 @@ class Transcript:
 
     def __init__(self, log: Transcripts) -> None:
         self.entries: list[Entry] = []
+        self.loose_results: dict[str, ToolCall] = {}  # By call id. Their calls may be in another file of the session.
         self._log = log
         self._calls: dict[str, ToolCall] = {}
         self._waiting: list[ToolCall] = []
@@ -100,18 +102,25 @@ class Transcript:
             self._response = response
             self._response_place = self._log.offset, self._log.at
 
-    def say(self, kind: Kind, text: str, *, continued: bool = False) -> None:
+    def say(self, kind: Kind, text: str, *, continued: bool = False, subagent: str | None = None) -> None:
         """Add a message. A `continued` piece joins the last entry if that is a message of the same kind."""
         if not text and kind != "compaction":
             return
         message = self.entries[-1] if continued and self.entries else None
         if not isinstance(message, Message) or message.kind != kind:
             self._said_since_call[kind] += 1
-            message = Message(kind, "", id=f"{self._last_call} {kind} {self._said_since_call[kind]}")
+            message = Message(kind, "", subagent=subagent, id=f"{self._last_call} {kind} {self._said_since_call[kind]}")
             self._append(message, is_models=kind in ("text", "reasoning"))
         room = LONGEST_MESSAGE - len(message.text)
         message.text += text[:room]
         message.omitted += max(len(text) - room, 0)
+
+    def call(self, call_id: str, name: str, arguments: object) -> None:
+        """Add a tool call that has no title of its own."""
+        self.tool(call_id, label=tool_label(name, arguments), kind=name, input=arguments)
+
+    def result(self, call_id: str, output: str, *, has_failed: bool) -> None:
+        self.tool(call_id, state="failed" if has_failed else "complete", output=output)
 
     def tool(
         self,
@@ -127,9 +136,7 @@ class Transcript:
         """Add a tool call, or update the one with this id. What is left out stays as it was."""
         call = self._calls.get(call_id)
         if call is None:
-            if not label and not kind:
-                return  # A result whose call is in another session, or in a part of the log that was not read.
-            call = self._start_call(call_id)
+            call = self._start_call(call_id) if label or kind else self.loose_results.setdefault(call_id, ToolCall())
         if isinstance(output, str) and len(output) > LONGEST_TOOL_TEXT:
             output = Excerpt(output).cut(LONGEST_TOOL_TEXT)
         call.label = _brief(label) if label else call.label
@@ -165,6 +172,15 @@ class Transcript:
         else:
             entry.offset, entry.at = self._log.offset, self._log.at
         self.entries.append(entry)
+
+
+def join_results(transcripts: list[Transcript]) -> None:
+    """Gives the calls in one session's files the results that are in its other files."""
+    results = {call_id: result for part in transcripts for call_id, result in part.loose_results.items()}
+    for part in transcripts if results else ():
+        for entry in part.entries:
+            if isinstance(entry, ToolCall) and entry.state == "running" and (result := results.get(entry.call_id)):
+                entry.state, entry.output = result.state, result.output
 
 
 def tool_label(name: str, arguments: object) -> str:
