@@ -42,7 +42,7 @@ AGENTS = (
     Entry(
         "pi",
         "type=session, type=message message.role, type=message_end message.role, type=compaction, "
-        "type=branch_summary, type=usage, recordType",
+        "type=message_start message.role, type=branch_summary, type=usage, recordType",
         (Home("PI_CODING_AGENT_DIR", ".pi/agent", "sessions"), Home("PI_CODING_AGENT_SESSION_DIR", "", "")),
     ),
     Entry("factory", f"seq runId payload, {SQLITE_FILE}"),

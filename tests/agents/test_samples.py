@@ -54,7 +54,7 @@ def split_due(case, want):
 def test_a_sample_matches_its_ledger(case):
     want = expected("agents", case)
     if case not in WITH_USAGE:
-        with pytest.raises(NoUsageError, match="Upload"):
+        with pytest.raises(NoUsageError, match="Give run-cost"):
             recorded(SAMPLES / case)
         return
     report = recorded(SAMPLES / case)

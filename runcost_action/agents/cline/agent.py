@@ -24,12 +24,12 @@ RULES = Rules(name="Cline", likeness=_likeness)
 NO_REASONING = Caveat(
     "cline-no-reasoning",
     "Cline's stored sessions leave out reasoning tokens, although their cost includes them. "
-    "Upload the output of `cline --json` as well.",
+    "Give run-cost the output of `cline --json` as well.",
     lowers_tokens=True,
 )
 MESSAGES_MISSING = gap(
     "cline-messages-missing",
-    "A Cline session's summary shows more than its messages do. Upload all of `~/.cline/data/sessions`.",
+    "A Cline session's summary shows more than its messages do. Give run-cost all of `~/.cline/data/sessions`.",
 )
 
 

@@ -22,7 +22,9 @@ RULES = Rules(
     name="Copilot CLI",
     totals_hold_subagents=True,
     totals_hold_side_calls=False,
-    no_usage=gap("no-usage", "Copilot CLI's output has no token counts. Upload `~/.copilot/session-state` as well."),
+    no_usage=gap(
+        "no-usage", "Copilot CLI's output has no token counts. Give run-cost `~/.copilot/session-state` as well."
+    ),
 )
 _WITH_USAGE = ("session.start", "session.usage_record", "session.compaction_complete", "session.shutdown")
 

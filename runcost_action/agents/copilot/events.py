@@ -14,7 +14,7 @@ from runcost_action.files.records import Medium, Records
 NO_TOTAL = gap(
     "copilot-no-total",
     "A Copilot CLI session has no token counts, which older versions write only on a clean exit. "
-    "Upload its logs after it exits, or update Copilot CLI.",
+    "Give run-cost its logs after it exits, or update Copilot CLI.",
 )
 COMPACTION_MISSING = gap(
     "copilot-compaction", "Copilot CLI compacted its context, and these logs may not hold all that this spent."

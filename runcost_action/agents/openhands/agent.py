@@ -25,7 +25,7 @@ from runcost_action.files.records import Medium
 NO_USAGE = gap(
     "no-usage",
     "OpenHands' events show responses whose token counts were not saved. Its CLI saves them only on a clean exit. "
-    "Upload all of `~/.openhands/conversations`.",
+    "Give run-cost all of `~/.openhands/conversations`.",
 )
 RULES = Rules(name="OpenHands", no_usage=NO_USAGE, not_recorded=NO_USAGE)
 

@@ -23,7 +23,7 @@ RULES = Rules(name="OpenTelemetry", observer=True, totals_hold_subagents=True)
 SPANS_MISSING = gap(
     "otel-spans-missing",
     "The spans show calls to a model whose token counts are not among them. "
-    "Upload every span, and let the exporter finish before the process exits.",
+    "Give run-cost every span, and let the exporter finish before the process exits.",
 )
 _GEN_AI = re.compile(rb'"gen_ai\.')
 

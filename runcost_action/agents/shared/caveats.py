@@ -6,13 +6,16 @@ KILLED = gap("killed", "A run was killed or is still going, so its last response
 INHERITED = Caveat(
     "inherited", "History copied from a session outside these logs was left out: another run paid for it."
 )
-NO_USAGE = gap("no-usage", "A log shows work but not its token counts. Upload the agent's own session files too.")
-NO_MODEL = Caveat("no-model", "A log does not name its model. Upload the agent's own session files too.")
+NO_USAGE = gap(
+    "no-usage", "A log shows work but not its token counts. Give run-cost the agent's own session files too."
+)
+NO_MODEL = Caveat("no-model", "A log does not name its model. Give run-cost the agent's own session files too.")
 SUBAGENT_MISSING = gap(
-    "subagent-missing", "A session ran subagents whose usage is not in these logs. Upload their session files too."
+    "subagent-missing",
+    "A session ran subagents whose usage is not in these logs. Give run-cost their session files too.",
 )
 UNMATCHED = gap(
     "unmatched",
     "Some session files could not be matched to an output, and were taken to be part of its total. "
-    "Upload every output and all the session files.",
+    "Give run-cost every output and all the session files.",
 )
