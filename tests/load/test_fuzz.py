@@ -2,11 +2,12 @@
 
 import json
 import random
+import shutil
 from contextlib import suppress
 
 import pytest
 
-from runcost_action import RunCostError, summarize
+from runcost_action import RunCostError, summarize, summarize_spending
 from runcost_action.count.saved import dump_report, load_report
 from runcost_action.errors import DamagedLogError
 from tests.logs import FIXTURES, answer, write_log
@@ -28,6 +29,8 @@ SAMPLES = [
     "agents/gemini-json/stdout.log",
     "agents/gemini-stream/*.jsonl",
     "agents/gemini-chats/chats/*.jsonl",
+    "agents/droid-stream/*.jsonl",
+    "agents/qwen-stream/*.jsonl",
 ]
 TOO_DEEP = "[" * 3000 + "]" * 3000
 VALUES = ["null", '"text"', "9" * 400, str(2**64), "1e308", "-5", "1.5", "{}", TOO_DEEP, r'"\ud83d"']
@@ -88,6 +91,27 @@ def test_damage_gives_a_refusal_or_a_report_that_can_be_saved(sample):
     assert reports
 
 
+def test_spend_refuses_no_damaged_file_beside_a_sound_one(sample):
+    text, chance = sample.read_bytes(), random.Random(3)
+    sound = write_log(sample.parent / "sound.jsonl", answer("sound", cost=100))
+    for _ in range(ROUNDS // 4):
+        for content in mutated(text, chance):
+            assert summarize_spending(write_log(sample, content), sound).estimated_cost_usd >= 100
+
+
+@pytest.mark.parametrize("packing", ["zip", "gztar", "xztar", "bztar"])
+def test_a_damaged_archive_gives_its_total_or_a_lower_bound(tmp_path, packing):
+    write_log(tmp_path / "packed/s.jsonl", answer("a"))
+    sound = write_log(tmp_path / "logs/sound.jsonl", answer("b", second=2))
+    archive = tmp_path / shutil.make_archive(str(tmp_path / "logs/more"), packing, tmp_path / "packed")
+    whole, chance = archive.read_bytes(), random.Random(4)
+    for _ in range(ROUNDS):
+        at = chance.randrange(8, len(whole))  # Its first bytes say that it is an archive.
+        write_log(archive, whole[:at], chance.choice([b"", bytes([whole[at] ^ 1]) + whole[at + 1 :]]))
+        spending = summarize_spending(sound.parent)
+        assert spending.estimated_cost_usd == 1 or not spending.complete
+
+
 def test_a_field_that_no_reader_knows_changes_no_figure(sample):
     text, chance, before, compared = sample.read_bytes(), random.Random(2), summarize(sample), 0
     for _ in range(ROUNDS):
@@ -112,3 +136,9 @@ def test_figures_whose_sum_would_overflow_are_damage(tmp_path):
     with pytest.raises(DamagedLogError, match="line 1"):
         summarize(log)
     assert summarize(log, allow_partial=True).estimated_cost_usd == 0.5
+
+
+def test_a_store_whose_schema_is_not_text_is_damage(tmp_path):
+    store = (FIXTURES / "acp/factory-store.db").read_bytes().replace(b"sqlite_autoindex", b"sqlite_\xc5utoindex")
+    with pytest.raises(DamagedLogError, match=r"factory\.db"):
+        summarize(write_log(tmp_path / "factory.db", store))

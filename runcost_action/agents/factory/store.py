@@ -52,7 +52,7 @@ def read_events(file: LogFile) -> Iterator[bytes]:
             with closing(sqlite3.connect(copy)) as store:
                 for (envelope,) in store.execute(_ENVELOPES):
                     yield envelope
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # An error may quote the corrupt bytes.
             raise OSError(str(error)) from error
 
 
