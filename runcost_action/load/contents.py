@@ -81,10 +81,10 @@ class Contents:
 
 
 def _texts_by_kind(file: LogFile) -> Iterator[tuple[str, bytes]]:
-    """Each text with the name of its format. One that no format claims goes with the text before it.
+    """Each text with the name of its format. A text that no format recognises goes with the text before it.
 
-    The exception has only another agent's markers, like the handshake that opens an ACP capture. It waits for the next
-    record that is claimed, and goes with that.
+    If it has only another agent's markers, like the handshake that opens an ACP capture, it goes with the next record
+    that is recognised.
     """
     with recognise(file) as found:
         if not isinstance(found, Recognised):

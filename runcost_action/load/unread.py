@@ -19,7 +19,8 @@ from runcost_action.stages import DEFAULT_STAGE, stage_label
 LINK = gap("link", "A symbolic link leads out of the logs and was not followed. Give run-cost the files themselves.")
 MISSING = gap("missing-path", "One of the paths does not exist, so the logs that were to be there are missing.")
 
-_IDS = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{8,}|\d+")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_IDS = re.compile(_UUID.pattern + r"|[0-9a-f]{8,}|\d+")
 _USAGE_KEY = re.compile(rb'(?i)(?:usage|tokens?|cost|used|metrics)\w*\\?"\s*:')
 # A file at the top of a stage's folder, with a name that an agent's output is commonly redirected to.
 _OUTPUT_NAME = re.compile(
@@ -82,10 +83,11 @@ def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str
         if scanned.damage or not may_be_log(file) or (scanned.module and not readers.is_agent(scanned.module)):
             continue
         if place.holds_only_logs and not scanned.module and not file.named:
-            continue  # Its driver makes an empty file before the agent starts, and a broken one here is damage.
+            continue  # Patchmill makes an empty file before Pi starts. A broken file here is reported as damage.
         if scanned.module and not file.named and _name_and_size(file) in originals:
-            continue
-        is_broken = is_json_lines(file) and (not file.size or scanned.not_json is not None)
+            continue  # A copy of another stage's log.
+        # An empty file named after a session is one that was opened and never used.
+        is_broken = is_json_lines(file) and (scanned.not_json or not (file.size or _UUID.search(file.name)))
         named_alike = (pair for pattern in _patterns(file, stage) for pair in models.get(pattern, {}).items())
         alike = (log for other, log in named_alike if other != stage or is_broken)
         is_lost_output = (

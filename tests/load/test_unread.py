@@ -73,6 +73,8 @@ def test_a_file_without_usage_that_is_named_like_another_stages_log_names_its_st
         ("plan/plan.json", "build/build.json", ["empty-log"]),
         ("plan/agent.log", "build/codex-output.jsonl", ["empty-log"]),
         ("a/data.json", "b/data.json", ["empty-log"]),
+        ("output-1.jsonl", "output-2.jsonl", ["empty-log"]),
+        ("3580e05c-68e5-4ff1-a02c-6496dea11062.jsonl", "0a2d597f-f91f-73d3-81d8-932f2b4df851.jsonl", []),
         ("plan/agent.log", "build/stderr.log", []),
         ("plan/agent.log", "tests/fixtures/output.json", []),
         ("agent.log", "build/output.json", []),
