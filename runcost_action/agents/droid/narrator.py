@@ -4,8 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from runcost_action.agents.shared.block_transcript import Block, tell_block
 from runcost_action.agents.shared.session import epoch_ms
-from runcost_action.agents.shared.transcript import Transcripts, text_of, tool_label
+from runcost_action.agents.shared.transcript import Transcripts, text_of
 
 
 class _Event(Struct, rename="camel"):
@@ -46,28 +47,14 @@ class OutputNarrator:
             case "error":
                 transcript.say("error", event.message)
             case "tool_call":
-                label = tool_label(event.tool_name, event.parameters)
-                transcript.tool(event.id, label=label, kind=event.tool_name, input=event.parameters)
+                transcript.call(event.id, event.tool_name, event.parameters)
             case "tool_result":
-                output = text_of(event.error or event.value)
-                transcript.tool(event.id, state="failed" if event.is_error else "complete", output=output)
-
-
-class _Block(Struct):
-    type: str = ""
-    text: str = ""
-    thinking: str = ""
-    id: str = ""
-    name: str = ""
-    input: Any = None
-    tool_use_id: str = ""
-    content: Any = None
-    is_error: bool = False
+                transcript.result(event.id, text_of(event.error or event.value), has_failed=event.is_error)
 
 
 class _Message(Struct):
     role: str = ""
-    content: list[_Block] = []
+    content: list[Block] = []
     visibility: str | None = None
 
 
@@ -95,14 +82,6 @@ class SessionNarrator:
         if message is None or message.visibility == "llm_only":
             return
         for block in message.content:
-            if block.type == "tool_use":
-                transcript.tool(block.id, label=tool_label(block.name, block.input), kind=block.name, input=block.input)
-            elif block.type == "tool_result":
-                output = text_of(block.content)
-                transcript.tool(block.tool_use_id, state="failed" if block.is_error else "complete", output=output)
-            elif block.type == "thinking":
-                transcript.say("reasoning", block.thinking)
-            else:
-                transcript.say("prompt" if message.role == "user" else "text", block.text)
+            tell_block(transcript, block, message.role)
         if line.id == self._start.forked_at_message_id:
             transcript.clear()  # The parent's transcript shows what a fork inherited.

@@ -4,24 +4,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from runcost_action.agents.shared.block_transcript import Block, tell_block
 from runcost_action.agents.shared.session import epoch_ms
-from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of, tool_label
-
-
-class _Block(Struct):
-    type: str = ""
-    text: str = ""
-    thinking: str = ""
-    id: str = ""
-    name: str = ""
-    input: Any = None
-    tool_use_id: str = ""
-    content: Any = None
-    is_error: bool = False
+from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of
 
 
 class _Blocks(Struct):
-    content: list[_Block] = []
+    content: list[Block] = []
 
 
 class _Event(Struct):
@@ -44,15 +33,7 @@ class OutputNarrator:
         if event.error:
             transcript.say("error", text_of(event.error.get("message")))
         for block in event.message.content if event.message and not event.parent_tool_use_id else ():
-            if block.type == "tool_use":
-                transcript.tool(block.id, label=tool_label(block.name, block.input), kind=block.name, input=block.input)
-            elif block.type == "tool_result":
-                output = text_of(block.content)
-                transcript.tool(block.tool_use_id, state="failed" if block.is_error else "complete", output=output)
-            elif block.type == "thinking":
-                transcript.say("reasoning", block.thinking)
-            else:
-                transcript.say("prompt" if event.type == "user" else "text", block.text)
+            tell_block(transcript, block, event.type)
 
 
 class _Function(Struct):
@@ -118,10 +99,10 @@ class ChatNarrator:
             self._add_event(transcript, line.system_payload.ui_event)
         for part in line.message.parts if line.message else ():
             if call := part.function_call:
-                transcript.tool(call.id, label=tool_label(call.name, call.args), kind=call.name, input=call.args)
+                transcript.call(call.id, call.name, call.args)
             elif result := part.function_response:
                 error, output = result.response.get("error"), result.response.get("output")
-                transcript.tool(result.id, state="failed" if error else "complete", output=text_of(error or output))
+                transcript.result(result.id, text_of(error or output), has_failed=bool(error))
             elif line.type == "user":
                 transcript.say("prompt", part.text)
             else:
@@ -133,13 +114,8 @@ class ChatNarrator:
         if not subagent:
             transcript.say("error", event.error_message)
         elif event.name == "qwen-code.tool_call":
-            self._transcripts[subagent].tool(
-                event.call_id,
-                label=tool_label(event.function_name, event.function_args),
-                kind=event.function_name,
-                input=event.function_args,
-                state="complete" if event.success else "failed",
-            )
+            self._transcripts[subagent].call(event.call_id, event.function_name, event.function_args)
+            self._transcripts[subagent].result(event.call_id, "", has_failed=not event.success)
         else:
             self._transcripts[subagent].part_of(self._transcripts.offset)
             self._transcripts[subagent].say("text", event.response_text)
