@@ -11,7 +11,8 @@ from benchmarks.timing import RUN_COST, Command, Plan, holds, medians, ms, peak_
 from benchmarks.trees import Tree, write_tree
 
 CCUSAGE_VERSION = "20.0.24"
-HEADINGS = "Input", "`report`", "`session`", "Speed", "`spend`", "`daily`", "Speed", "Our peak", "Their peak"
+_VALIDATE = Path(__file__).with_name("validate_only.py")
+HEADINGS = "Input", "`report`", "`session`", "Speed", "`spend`", "`daily`", "Speed", "Limit", "Our peak", "Their peak"
 
 
 def compare(plan: Plan) -> None:
@@ -28,13 +29,19 @@ def race(tree: Tree, agent: str, ccusage: Path, repeats: int) -> list[str]:
     ours = [[*RUN_COST, "report", tree.path, "--json"], [*RUN_COST, "spend", tree.path, "--by", "day", "--json"]]
     theirs = [_ccusage_command(ccusage, agent, view, tree.path) for view in ("session", "daily")]
     # ccusage counts a fork's copies again and passes over some subagents, so its total is only checked to be there.
-    report, spend, session, daily = medians(
+    report, spend, session, daily, validating = medians(
         repeats,
         *((partial(run, command), tree.check) for command in ours),
         *((partial(run, command), holds("totalTokens")) for command in theirs),
+        (partial(run, [sys.executable, _VALIDATE, tree.path]), holds("lines")),
     )
     peaks = [f"{max(map(peak_megabytes, commands)):.0f} MB" for commands in (ours, theirs)]
-    return [ms(report), ms(session), f"{session / report:.2f}x", ms(spend), ms(daily), f"{daily / spend:.2f}x", *peaks]
+    return [
+        *(ms(report), ms(session), f"{session / report:.2f}x"),
+        *(ms(spend), ms(daily), f"{daily / spend:.2f}x"),
+        f"{session / validating:.2f}x",
+        *peaks,
+    ]
 
 
 def scale(plan: Plan) -> None:

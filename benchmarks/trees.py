@@ -26,9 +26,9 @@ FIXTURES = {
 _FIXTURE_FOLDER = Path(__file__).parents[1] / "tests/fixtures/agents"
 # The last six characters of a UUID, of a hexadecimal id, or of an id such as msg_01cBY5fqqsMCHgvjRoMGGLLZ.
 _END_OF_ID = re.compile(
-    r"(\b(?:[0-9a-f]{6}|[0-9a-f]{10}|[0-9a-f]{26}))[0-9a-f]{6}\b(?<![0-9]{12})"
-    r"|(\b(?:msg|ses|prt|req|call|toolu|chatcmpl)[_-][0-9A-Za-z]{14,})[0-9A-Za-z]{6}"
-    r"|(\b\d{7})\d{6}(?=_)"
+    r'(?<![^-"/_])([0-9a-f]{6}|[0-9a-f]{10}|[0-9a-f]{26})[0-9a-f]{6}\b'
+    r"|\b((?:msg|ses|prt|req|resp|call|toolu|chatcmpl)[_-][\w-]{2,}?)\w{6}(?=[\"./])"
+    r"|\b(\d{7})\d{6}(?=_)"
 )
 
 

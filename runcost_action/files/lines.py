@@ -22,6 +22,7 @@ _OPEN_BRACKETS = re.compile(rb"\s*[\[{][\[{\s]*")
 _DOCUMENT_LINE = re.compile(rb'\s*(?:"|[\[{]\s*(?:"|\Z))')
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _LONGEST_PREFIX = 4096
+_SPACE = ord(" ")
 DIGITS = re.compile(rb"\d+")
 # Sound escapes to step over, then a lone surrogate, then a run of bytes that may not be UTF-8.
 _SUSPECT = re.compile(rb"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|[\x80-\xff]+")
@@ -109,9 +110,13 @@ def join_document(file: LogFile, first: bytes, lines: Iterator[bytes]) -> Iterat
     document = bytearray(first)
     while True:
         is_array = document.rstrip().rstrip(b"{").endswith(b"[")
-        is_second_line = True
+        is_second_line, prefix = True, None
         for line in lines:
-            limits.check_record(file.name, len(document) + len(line))
+            if len(document) + len(line) > limits.MAX_RECORD_BYTES:
+                raise limits.record_error(file.name)
+            if line[0] == _SPACE and not (prefix or is_second_line):  # Most lines. This joins them twice as fast.
+                document += line
+                continue
             if is_second_line and line.isspace():
                 document += line
                 continue
