@@ -215,17 +215,20 @@ class _Thread:
         highest = self._highest
         if highest is None or total.input_tokens >= highest.input_tokens:
             self._highest = total
-        if self._has_usage_records or not (last.input_tokens or last.output_tokens):
-            self._total = total
+        self._total = total
+        if self._has_usage_records:
             return
         key = f"{self._root} {self._turn_id} {total.input_tokens}/{total.output_tokens}"
-        if highest and total.input_tokens - last.input_tokens > highest.input_tokens:
+        starts_at_zero = self._header is not None and len(self._family) == 1  # A fork starts at its parent's total.
+        before = highest.input_tokens if highest else 0
+        if (highest or starts_at_zero) and total.input_tokens - last.input_tokens > before:
             # The total grew by more than this response, so some responses before it have no line of their own.
-            skipped = total.counts() - last.counts() - highest.counts()
+            skipped = total.counts() - last.counts() - (highest.counts() if highest else Counts())
             pricing = Pricing(one_response=False, service_tier=self.pricing.service_tier)
             at = epoch_ms(timestamp)
             self.turn.usage.append(skipped.usage(f"{key} skipped", self.model, at=at, pricing=pricing, kind="sum"))
-        self._add(key, None, last, total, timestamp)
+        if last.input_tokens or last.output_tokens:
+            self._add(key, None, last, total, timestamp)
 
     def _add(self, key: str, model: str | None, spent: _Tokens, total: _Tokens | None, timestamp: str | None) -> None:
         read, written = spent.cached_input_tokens, spent.cache_write_input_tokens
