@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.contract import Narrator
 from runcost_action.agents.shared.session import Session, Usage
-from runcost_action.agents.shared.transcript import Entry, Transcripts
+from runcost_action.agents.shared.transcript import Entry, Transcripts, join_results
 from runcost_action.files.lines import join_documents, read_lines
 from runcost_action.files.listing import LogFile
 from runcost_action.files.records import Records
@@ -98,10 +98,11 @@ def _wanted_in(file: LogFile, session: Session, favourites: Iterable[Usage]) -> 
 
 
 def _told(session: Session, stories: "dict[LogFile, Story]") -> list[Told]:
+    parts = {(file, key): stories[file].transcripts[key] for file, key in session.transcripts if file in stories}
+    join_results(list(parts.values()))
     entries: dict[LogFile, list[Entry]] = defaultdict(list)
-    for file, key in dict.fromkeys(session.transcripts):
-        if file in stories:
-            entries[file] += stories[file].transcripts[key].entries
+    for (file, _), transcript in parts.items():
+        entries[file] += transcript.entries
     return [Told(file, of_file, stories[file]) for file, of_file in entries.items()]
 
 

@@ -8,6 +8,7 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -61,7 +62,21 @@ def passages_of(session: Session, parts: list[Told], others: list[Session], step
         stretches = own_stretches(session, told, others)
         named = [[_with_page_id(entry, step_id, uses) for entry in stretch] for stretch in stretches]
         passages += _Weaver(session, told, held).passages(named or [[]])
+    if len(parts) > 1:
+        _join_prompts(passages, session.usage)
     return passages + [Passage([], None, 0, index) for index in sorted(untold)]
+
+
+def _join_prompts(passages: list[Passage], usages: list[Usage]) -> None:
+    """A prompt that ends its file is answered in the next files, as where each event has a file of its own."""
+    runs = [list(run) for _, run in groupby(passages, key=lambda passage: passage.prompt is None)]
+    for earlier, answers in pairwise(runs):
+        asking = earlier[-1]
+        if asking.prompt and asking.is_prompt:
+            spent = spent_by([usages[index] for answer in answers for index in answer.responses])
+            prompt = Prompt(asking.prompt.message, spent, duration_ms=None)
+            for passage in (asking, *answers):
+                passage.prompt = prompt
 
 
 def _with_page_id(entry: Entry, step_id: str, uses: Counter[str]) -> Entry:

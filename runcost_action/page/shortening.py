@@ -12,7 +12,8 @@ from runcost_action.page.spent import Spent, spent_by
 MESSAGE_FACTOR = 4  # A message may be this many times as long as a tool's input or output.
 _LIMITS = (LONGEST_TOOL_TEXT, 8000, 2000, 500)  # For a tool's input or output, in characters.
 _MARKUP = 300  # What an entry takes on the page besides its text.
-_FIRST, _LAST = 3, 12  # So many passages at the start and at the end come before all others.
+_FIRST, _LAST = 3, 12  # So many passages at the start and at the end are kept before those that are merely costly.
+_MOST_FILES = 3  # What is left out of more files than this in a row is one gap.
 
 
 class Gap(NamedTuple):
@@ -72,7 +73,7 @@ class Draft:
     def _by_worth(self, linked: set[int], linked_entries: set[str]) -> list[int]:
         end = len(self.passages)
 
-        def worth(position: int) -> tuple[bool, bool, float, int]:
+        def worth(position: int) -> tuple[bool, bool, bool, float, int]:
             passage = self.passages[position]
             if passage.response is not None:
                 cost = self._usages[passage.response].cost or 0
@@ -80,7 +81,8 @@ class Draft:
                 cost = passage.prompt.spent.amount if passage.prompt and passage.is_prompt else 0
             is_linked = passage.response in linked or any(entry.id in linked_entries for entry in passage.entries)
             from_edge = min(2 * position, end - position)  # Of equals, keep the start and twice as much of the end.
-            return position < _FIRST or position >= end - _LAST, is_linked, cost, -from_edge
+            is_near_edge = position < _FIRST or position >= end - _LAST
+            return position in (0, end - 1), is_linked, is_near_edge and not is_linked, cost, -from_edge
 
         return sorted(self._lengths, key=worth, reverse=True)
 
@@ -95,11 +97,12 @@ class Draft:
 
     def _gaps(self, start: int, end: int) -> Iterator[Gap]:
         """One for each file that the passages from `start` up to `end` are in."""
-        for _, of_file in groupby(self.passages[start:end], key=lambda passage: id(passage.told)):
-            passages = list(of_file)
+        by_file = [list(run) for _, run in groupby(self.passages[start:end], key=lambda passage: id(passage.told))]
+        is_scattered = len(by_file) > _MOST_FILES
+        for passages in [self.passages[start:end]] if is_scattered else by_file:
             start += len(passages)
             told, first_line, last_line = passages[0].told, None, None
-            if told:
+            if told and not is_scattered:
                 first_line = told.story.line_at(passages[0].offset)
                 if first_line and start < len(self.passages) and self.passages[start].told is told:
                     last_line = max(first_line, told.story.line_at(self.passages[start].offset - 1) or 0)

@@ -7,12 +7,12 @@ from itertools import repeat
 from typing import NamedTuple
 
 from runcost_action.agents.shared.session import Session, Usage
-from runcost_action.agents.shared.transcript import ToolCall
 from runcost_action.files.listing import LogFile
 from runcost_action.load.reading import Reading
 from runcost_action.page.carried import Carried, Growth, carried_results, largest_growths
+from runcost_action.page.links import link_subagents
 from runcost_action.page.narration import Narration, share_out
-from runcost_action.page.passages import Passage, Prompt, passages_of
+from runcost_action.page.passages import Prompt, passages_of
 from runcost_action.page.shortening import Draft, Gap, Shortened
 from runcost_action.page.steps import PageStep, by_importance
 
@@ -45,7 +45,7 @@ def tell(
         step.prompts = [passage.prompt for passage in passages if passage.prompt and passage.is_prompt]
         step.carried = list(carried_results(of_step, passages))
         drafts[step] = Draft(passages, step.responses)
-    _link_subagents(steps, drafts)
+    link_subagents(steps, {step: draft.passages for step, draft in drafts.items()})
 
     highlights = _highlights(list(drafts))
     linked = {prompt.message.id for _, prompt in highlights.prompts}
@@ -88,26 +88,6 @@ def _sessions_by_transcript(steps: list[PageStep]) -> dict[tuple[LogFile, str], 
         for part in step.session.transcripts if step.session else ():
             sharing[part].append(step)
     return sharing
-
-
-def _link_subagents(steps: list[PageStep], drafts: dict[PageStep, Draft]) -> None:
-    """Either side may name the other: a subagent's session its call, or a call its subagent's session."""
-    calls: dict[PageStep, dict[str, ToolCall]] = {}
-    for step in steps:
-        parent = step.parent
-        if parent is None or parent not in drafts or step.session is None:
-            continue
-        if parent not in calls:
-            calls[parent] = _calls_by_name(drafts[parent].passages)
-        call = calls[parent].get(step.session.started_by or "") or calls[parent].get(step.session.id or "")
-        if call:
-            step.started_by = call
-            parent.subagents.setdefault(call.id, []).append(step)
-
-
-def _calls_by_name(passages: list[Passage]) -> dict[str, ToolCall]:
-    calls = [entry for passage in passages for entry in passage.entries if isinstance(entry, ToolCall)]
-    return {name: call for call in reversed(calls) for name in (call.call_id, call.subagent) if name}
 
 
 def _highlights(steps: list[PageStep]) -> Highlights:

@@ -116,8 +116,11 @@ def _may_lack_start(process: Process) -> bool:
 def _first_to_show(unrecorded: list[Process]) -> dict[str, Process]:
     """For each response of a main conversation, the first process without a total that shows it."""
     shown_by: dict[str, Process] = {}
+    just_started = {(p.session, p.log.stage): p for p in unrecorded if p.is_output and not p.shown and not p.totals}
     for process in unrecorded:
         owner = process
+        if not process.is_output and [response.ending for response in process.shown] == ["tool call"]:
+            owner = just_started.get((process.session, process.log.stage), process)  # Its output has yet to show this.
         for response in process.shown:
             if not response.subagent and not response.origin:
                 first = shown_by.setdefault(response.key, owner)

@@ -11,7 +11,9 @@ from runcost_action.agents.shared.trace import ANY_MODEL, Subagent, Total, Trace
 from runcost_action.files.records import Records
 
 EXEC_TOOLS = ("command_execution", "collab_tool_call", "file_change", "mcp_tool_call", "web_search")
-_ROLLOUT_TOOLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "web_search_call"))
+_ROLLOUT_TOOLS = frozenset(
+    ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call", "web_search_call")
+)
 # Skipping these, and building `Usage` by position, makes a scan of real rollouts 5% faster.
 _COMMON_EVENTS = frozenset(("agent_message", "agent_reasoning", "exec_command_end", "patch_apply_end", "token_count"))
 _ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[^/]*\Z)")

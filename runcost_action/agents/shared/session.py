@@ -53,6 +53,7 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     kind: UsageKind = "response"
     file: LogFile | None = None  # The file that `offset` points into, if it is not the session's own.
     cost_by_tokens: bytes | None = None  # The agent's split of `cost`, packed as SPLIT.
+    has_whole_output: bool = True  # False if the log has only the count that the response started with.
 
     figures = property(attrgetter("model", "input", "cache_read", "cache_write", "output", "cost"))
 
