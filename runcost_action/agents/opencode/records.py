@@ -15,8 +15,10 @@ from runcost_action.files.lines import JSON_FAULTS
 from runcost_action.files.records import Records, decoder
 from runcost_action.report import Outcome
 
-COMPACTED = gap(
-    "opencode-compacted", "opencode's output leaves out a compaction. Give run-cost an export of the session as well."
+NEEDS_EXPORT = gap(
+    "opencode-needs-export",
+    "opencode's output leaves out compactions, and answers to background subagents. "
+    "Give run-cost an export of the session as well.",
 )
 _AGENT_NAME = re.compile(r"[\w-]{1,40}")
 _CHILD_IN_ERROR = re.compile(rb"\(sessionID: (ses_\w+)\)")
@@ -129,6 +131,7 @@ class _Answer(Struct, gc=False):
     steps: dict[str | None, Counts] = {}
     tool_calls: set[str] = set()
     subagents: list[Subagent] = []
+    left_subagent_running: bool = False  # Its result wakes the session, perhaps after the output has ended.
     finish: str | None = None
 
     def add_part(self, records: Records[Any], part: _Part, kind: str | None) -> None:
@@ -140,7 +143,9 @@ class _Answer(Struct, gc=False):
         elif (part.call_id or part.state) and (call := part.call_id or part.id):
             self.tool_calls.add(call)
             if part.state and (part.tool or part.name) in _SUBAGENT_TOOLS:
-                child = _child_in(decoder(Any)(part.state.metadata))
+                about = _about_child(decoder(Any)(part.state.metadata))
+                child = about.get("sessionId") or about.get("sessionID")
+                self.left_subagent_running |= about.get("status") == "running"
                 if not child and (interrupted := _CHILD_IN_ERROR.search(bytes(part.state.error))):
                     child = interrupted[1].decode()
                 if child or part.state.status in ("completed", "running"):
@@ -201,7 +206,8 @@ def scan_events(records: Records[Event]) -> Iterator[Trace]:
         for answer in answers[session].values():
             answer.add_to(turn, None)
         turn.outcome = failure or turn.outcome
-        caveats = (COMPACTED,) if _was_compacted(answers[session]) else ()
+        may_go_on = any(answer.left_subagent_running for answer in answers[session].values())
+        caveats = (NEEDS_EXPORT,) if may_go_on or _was_compacted(answers[session]) else ()
         yield Trace(session, [turn], is_output=True, started=turn.started, transcript=session, caveats=caveats)
 
 
@@ -312,11 +318,12 @@ def _turn_for(trace: Trace, message: _Message, *, starts_turn: bool) -> Turn:
     return trace.turns[-1]
 
 
-def _child_in(metadata: object) -> str | None:
+def _about_child(metadata: object) -> dict[str, str]:
+    """The texts in a subagent call's metadata, which version 2 nests one level deeper."""
     if not isinstance(metadata, dict):
-        return None
-    child = metadata.get("sessionId") or metadata.get("sessionID")
-    return child if isinstance(child, str) else _child_in(metadata.get("metadata"))
+        return {}
+    own = {key: value for key, value in metadata.items() if isinstance(value, str)}
+    return _about_child(metadata.get("metadata")) | own
 
 
 def _without_zero_cost(counts: Counts) -> Counts:
