@@ -1,7 +1,9 @@
 """A proxy or a telemetry exporter logs the same responses as the agent that it watches, under ids of its own."""
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Hashable
+from itertools import accumulate
 from math import fsum
 
 from msgspec.structs import replace
@@ -16,97 +18,155 @@ MAY_REPEAT = gap(
 )
 _CLOCKS_DIFFER_MS = 10 * 60 * 1000
 
-# By the `id()` of a usage that is settled, what counts in its place. None: nothing does.
-Changes = dict[int, Usage | None]
+_Total = tuple[Session, list[Usage]]  # Spending of one session that can only be compared as a whole.
 
 
 def without_observed(sessions: list[Session], observed: list[Session]) -> list[Session]:
-    """Both lists together, with each response once. The agent's copy counts, with the observer's cost if it has none.
+    """Both lists together, with each response once.
 
-    Responses are matched by their counts and time. An agent's total that shows no responses is the same spending as
-    the observer's other responses if they add up alike. If they only may be, the larger side counts, as a lower bound.
+    Responses are matched by their counts and time, and then totals by their size. Where the two logs only may hold the
+    same spending, the larger counts, as a lower bound.
     """
-    changes: Changes = {}
-    for likeness in (_same_counts, _same_prompt):
-        _match_responses(sessions, observed, likeness, changes)
-    totals = [(session, sums) for session in sessions if (sums := [u for u in session.usage if u.kind == "sum"])]
-    unsure: set[int] = set()
-    for of_stage in grouped(observed, lambda session: session.stage).values():
-        seen = [usage for session in of_stage for usage in session.usage if id(usage) not in changes]
-        if seen and totals:
-            unsure.update(map(id, _settle_totals(totals, of_stage, seen, changes)))
+    comparison = _Comparison()
+    comparison.match_responses(sessions, observed)
+    comparison.match_totals(sessions, observed)
+    comparison.match_totals(observed, sessions)
     kept = []
     for session in sessions + observed:
-        usages = [now for usage in session.usage if (now := changes.get(id(usage), usage))]
+        usages = [now for usage in session.usage if (now := comparison.settled.get(id(usage), usage))]
         if usages or not session.usage:
-            caveats = (*session.caveats, MAY_REPEAT) if id(session) in unsure else session.caveats
+            caveats = (*session.caveats, MAY_REPEAT) if id(session) in comparison.unsure else session.caveats
             kept.append(replace(session, usage=usages, caveats=caveats))
     return kept
 
 
-def _same_counts(_: Session, usage: Usage) -> Hashable:
-    """Some proxies do not say whether their input includes the cache, so a cached prompt goes by its cache read."""
-    return usage.output, usage.cache_read or usage.prompt
+class _Comparison:
+    """Usage and sessions go by their `id()`, since two of them may be equal."""
+
+    def __init__(self) -> None:
+        self.settled: dict[int, Usage | None] = {}  # What counts in place of a usage. None: nothing does.
+        self.unsure: set[int] = set()  # Sessions that may have lost spending of their own.
+        self._matches = Counter[int]()  # How many of a session's responses the observer has too.
+
+    def _open(self, usages: list[Usage]) -> list[Usage]:
+        return [usage for usage in usages if id(usage) not in self.settled]
+
+    def match_responses(self, sessions: list[Session], observed: list[Session]) -> None:
+        self._match_by(lambda usage: (usage.prompt, usage.output), sessions, observed)
+        with_exact_match = set(self._matches)
+        # Some proxies do not say whether their input includes the cache, and some agents leave out part of the output.
+        self._match_by(lambda usage: (usage.cache_read or usage.prompt, usage.output), sessions, observed)
+        self._match_by(lambda usage: (usage.cache_read, usage.prompt), sessions, observed)
+        # Two jobs with the same instructions open alike, so a lone match may be chance.
+        for session in sessions:
+            is_beyond_doubt = id(session) in with_exact_match and len(session.usage) == 1
+            if self._matches[id(session)] == 1 and not is_beyond_doubt:
+                self.unsure.add(id(session))
+
+    def _match_by(
+        self, likeness: Callable[[Usage], Hashable], sessions: list[Session], observed: list[Session]
+    ) -> None:
+        alike = grouped(self._in_order(observed), likeness)
+        for session in sessions if alike else ():
+            for usage in self._open(session.usage):
+                if twin := _take_twin(alike.get(likeness(usage), []), usage.at):
+                    self.settled[id(twin)], self.settled[id(usage)] = None, _completed(usage, twin)
+                    self._matches[id(session)] += 1
+
+    def _in_order(self, sessions: list[Session]) -> list[Usage]:
+        return sorted((usage for session in sessions for usage in self._open(session.usage)), key=_time)
+
+    def match_totals(self, sessions: list[Session], others: list[Session]) -> None:
+        """If the observer saw a session, whatever is left of that session is compared as a total too."""
+        totals = [
+            (session, [usage for usage in session.usage if usage.kind == "sum" or self._matches[id(session)] > 1])
+            for session in sessions
+        ]
+        totals = self._open_totals(totals)
+        stages = list(grouped(others, lambda session: session.stage).values()) if totals else []
+        for of_stage in stages:
+            self._match_equal_totals(self._open_totals(totals), self._in_order(of_stage))
+        for of_stage in stages:
+            seen = self._in_order(of_stage)
+            near = _near(self._open_totals(totals), seen, of_stage[0].stage)
+            own = [usage for _, sums in near for usage in sums]
+            if own and _counts(own) != _counts(seen):
+                self.unsure.update(map(id, [*of_stage, *(session for session, _ in near)]))
+            if own:
+                self._keep_larger(own, seen)
+
+    def _open_totals(self, totals: list[_Total]) -> list[_Total]:
+        return [(session, rest) for session, sums in totals if (rest := self._open(sums))]
+
+    def _match_equal_totals(self, totals: list[_Total], seen: list[Usage]) -> None:
+        """A process's total is the sum of responses that follow each other.
+
+        A proxy logged prompts of 10, 20, 40 and 50. A total of 90 is the last two, if its output adds up as well.
+        """
+        prompts = accumulate((usage.prompt for usage in seen), initial=0)
+        outputs = accumulate((usage.output for usage in seen), initial=0)
+        positions = {reached: index for index, reached in enumerate(zip(prompts, outputs, strict=True))}
+        for _, sums in totals:
+            prompt, output = _counts(sums)
+            for (prompt_before, output_before), start in positions.items():
+                end = positions.get((prompt_before + prompt, output_before + output), start)
+                if end > start and len(self._open(seen[start:end])) == end - start:
+                    self._keep_larger(sums, seen[start:end])
+                    break
+
+    def _keep_larger(self, own: list[Usage], seen: list[Usage]) -> None:
+        kept, dropped = (own, seen) if _fullness(own) >= _fullness(seen) else (seen, own)
+        self.settled.update({id(usage): usage for usage in kept} | dict.fromkeys(map(id, dropped)))
 
 
-def _same_prompt(session: Session, usage: Usage) -> Hashable:
-    """Some logs leave out part of the output. Two jobs may open with equal prompts, but then nothing is cached."""
-    return usage.prompt, usage.cache_read or session.stage
+def _take_twin(alike: list[Usage], at: int | None) -> Usage | None:
+    """Removes and returns the first response that may have been made at that time. `alike` is in order of time."""
+    if not alike:
+        return None
+    if not at or not alike[0].at:
+        return alike.pop(0)
+    index = bisect_left(alike, at - _CLOCKS_DIFFER_MS, key=_time)
+    return alike.pop(index) if index < len(alike) and _time(alike[index]) <= at + _CLOCKS_DIFFER_MS else None
 
 
-def _match_responses(
-    sessions: list[Session],
-    observed: list[Session],
-    likeness: Callable[[Session, Usage], Hashable],
-    changes: Changes,
-) -> None:
-    alike = defaultdict(list)
-    for session in reversed(observed):
-        for usage in reversed(session.usage):
-            if id(usage) not in changes:
-                alike[likeness(session, usage)].append(usage)
-    for session in sessions if alike else ():
-        for usage in session.usage:
-            twins = alike.get(likeness(session, usage))
-            if not twins or id(usage) in changes:
-                continue
-            if usage.at and twins[-1].at and abs(usage.at - twins[-1].at) > _CLOCKS_DIFFER_MS:
-                continue
-            twin = twins.pop()
-            changes[id(twin)], changes[id(usage)] = None, usage
-            if usage.cost is None and twin.cost is not None:
-                changes[id(usage)] = replace(usage, cost=twin.cost, currency=twin.currency)
+def _completed(own: Usage, twin: Usage) -> Usage:
+    """The agent's copy of a response, with what only the observer has."""
+    if twin.output > own.output:
+        own = replace(own, output=twin.output, pricing=own.pricing or twin.pricing)
+    if own.cost is None and twin.cost is not None:
+        own = replace(own, cost=twin.cost, currency=twin.currency)
+    return own if own.model else replace(own, model=twin.model)
 
 
-def _settle_totals(
-    totals: list[tuple[Session, list[Usage]]], observed: list[Session], seen: list[Usage], changes: Changes
-) -> list[Session]:
-    """Drops the smaller side. Returns the sessions that this may have lowered."""
-    left = [(session, rest) for session, sums in totals if (rest := [u for u in sums if id(u) not in changes])]
-    size, models = _size(seen), {model_stem(usage.model) for usage in seen}
-    times = [usage.at for usage in seen if usage.at]
-    during = range(min(times, default=0), max(times, default=-1) + 1)
-    near = [pair for pair in left if _size(pair[1])[0] == size[0]][:1] or [
+def _near(totals: list[_Total], seen: list[Usage], stage: str) -> list[_Total]:
+    """The totals that may hold some of `seen`: they are on one of its models, and in its stage or at its time."""
+    models = {model_stem(usage.model) for usage in seen}
+    return [
         (session, sums)
-        for session, sums in left
-        if any(not usage.model or model_stem(usage.model) in models for usage in sums)
-        and (session.stage == observed[0].stage or _ran_during(session, during))
+        for session, sums in (totals if seen else ())
+        if "" in models or any(not usage.model or model_stem(usage.model) in models for usage in sums)
+        if _may_overlap(session, seen, is_same_stage=session.stage == stage)
     ]
-    own = [usage for _, sums in near for usage in sums]
-    if not own:
-        return []
-    if _size(own) >= size:
-        changes.update(dict.fromkeys(map(id, seen)) | {id(usage): usage for usage in own})
-    else:
-        changes.update(dict.fromkeys(map(id, own)))
-    return [] if _size(own)[0] == size[0] else [*observed, *(session for session, _ in near)]
 
 
-def _ran_during(session: Session, times: range) -> bool:
-    if session.started is None or not times:
-        return False
-    return session.started < times.stop and times.start <= session.started + (session.duration_ms or 0)
+def _may_overlap(session: Session, seen: list[Usage], *, is_same_stage: bool) -> bool:
+    first, last = seen[0].at, seen[-1].at
+    if not (session.started and first and last):
+        return is_same_stage
+    ended = session.started + (session.duration_ms or 0)
+    if not is_same_stage:
+        return session.started <= last and first <= ended
+    starts_in_time = session.started - _CLOCKS_DIFFER_MS <= last
+    return starts_in_time and (not session.duration_ms or first <= ended + _CLOCKS_DIFFER_MS)
 
 
-def _size(usages: list[Usage]) -> tuple[int, bool]:
-    return sum(usage.prompt + usage.output for usage in usages), fsum(usage.cost or 0 for usage in usages) > 0
+def _time(usage: Usage) -> int:
+    return usage.at or 0
+
+
+def _counts(usages: list[Usage]) -> tuple[int, int]:
+    return sum(usage.prompt for usage in usages), sum(usage.output for usage in usages)
+
+
+def _fullness(usages: list[Usage]) -> tuple[int, bool]:
+    return sum(_counts(usages)), fsum(usage.cost or 0 for usage in usages) > 0

@@ -1,8 +1,11 @@
+import pytest
+from msgspec.structs import replace
+
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import Session
 from runcost_action.count.dedupe import count_once
 
-FIRST, SECOND = Counts(900, 0, 0, 40), Counts(100, 900, 0, 70)
+FIRST, SECOND, THIRD = Counts(900, 0, 0, 40), Counts(100, 900, 0, 70), Counts(100, 1000, 0, 90)
 DAY = 24 * 60 * 60 * 1000
 
 
@@ -49,5 +52,33 @@ def test_a_different_total_in_another_stage_is_added():
     assert counted(own, session("proxy", FIRST, SECOND)) == (3890, None, False)
 
 
-def test_a_response_whose_output_one_log_shortens_counts_once():
-    assert counted(session("agent", SECOND), session("proxy", Counts(100, 900, 0, 50))) == (1070, None, False)
+def test_responses_whose_output_one_log_shortens_count_once_in_full():
+    short = Counts(900, 0, 0, 1), Counts(100, 900, 0, 1)
+    assert counted(session("agent", FIRST, SECOND), session("proxy", *short)) == (2010, None, False)
+    assert counted(session("agent", *short), session("proxy", FIRST, SECOND)) == (2010, None, False)
+
+
+@pytest.mark.parametrize("opening", [SECOND, Counts(100, 900, 0, 50)], ids=["equal", "equal prompts"])
+def test_two_jobs_that_only_open_alike_are_a_lower_bound(opening):
+    assert counted(session("agent", SECOND, FIRST), session("proxy", opening, THIRD)) == (3200, None, True)
+
+
+def test_a_response_finds_its_twin_among_equal_ones_of_other_days():
+    proxy = session("proxy", FIRST) + session("proxy", SECOND, FIRST, at=DAY)
+    assert counted(session("agent", FIRST, at=DAY), proxy) == (2950, None, False)
+
+
+def test_totals_in_other_stages_are_found_among_the_observers_responses():
+    plan = session("agent", FIRST + SECOND, at=None, kind="sum", stage="plan")
+    build = session("other", THIRD + FIRST, at=None, kind="sum", stage="build")
+    assert counted(plan, build, session("proxy", FIRST, SECOND, THIRD, FIRST, SECOND)) == (5210, None, False)
+
+
+def test_an_observers_total_is_the_same_spending_as_the_agents_responses():
+    total = session("proxy", FIRST + SECOND, kind="sum")
+    assert counted(session("agent", FIRST, SECOND), total) == (2010, None, False)
+
+
+def test_a_total_of_another_day_in_the_same_stage_is_added():
+    own = [replace(*session("agent", FIRST + FIRST, at=DAY, kind="sum"), started=DAY)]
+    assert counted(own, session("proxy", FIRST, SECOND)) == (3890, None, False)
