@@ -77,6 +77,7 @@ AGENTS = (
     Entry(
         "openhands",
         "execution_status stats.usage_to_metrics, kind=MessageEvent source id, kind=ActionEvent source id, "
+        "kind=UserRejectObservation source id, "
         "kind=ObservationEvent source id, kind=AgentErrorEvent source id, kind=ConversationErrorEvent source id, "
         "kind=Condensation source id, git_patch issue metrics",
         (Home("OPENHANDS_CONVERSATIONS_DIR", "", ""), Home("OPENHANDS_PERSISTENCE_DIR", ".openhands", "conversations")),

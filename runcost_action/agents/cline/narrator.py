@@ -1,10 +1,12 @@
 """Cline's output as a transcript for each agent, and its stored messages as one for each prompt."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
+from runcost_action.agents.shared.block_transcript import Block, tell_block
 from runcost_action.agents.shared.session import epoch_ms
 from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of, tool_label
 
@@ -58,23 +60,11 @@ class OutputNarrator:
                 transcript.say("error", text_of(event.error))
 
 
-class _Block(Struct):
-    type: str = ""
-    text: str = ""
-    thinking: str = ""
-    id: str = ""
-    name: str = ""
-    input: Any = None
-    tool_use_id: str = ""
-    content: Any = None
-    is_error: bool = False
-
-
 class _Message(Struct):
     id: str = ""
     role: str = ""
     ts: int | None = None
-    content: list[_Block] | str = ""
+    content: list[Block] | str = ""
 
 
 class _Messages(Struct):
@@ -91,7 +81,7 @@ class MessagesNarrator:
         transcript = None
         for message in file.messages:
             self._transcripts.at = message.ts
-            blocks = message.content if isinstance(message.content, list) else [_Block(text=message.content)]
+            blocks = message.content if isinstance(message.content, list) else [Block(text=message.content)]
             is_result = any(block.type == "tool_result" for block in blocks)
             if transcript is None or (message.role == "user" and not is_result):
                 transcript = self._transcripts[message.id]
@@ -99,12 +89,11 @@ class MessagesNarrator:
                 if block.type == "tool_use":
                     _call(transcript, block.id, block.name, block.input)
                 elif block.type == "tool_result":
-                    _answer(transcript, block.tool_use_id, block.content, has_failed=block.is_error)
+                    _answer(transcript, block.tool_use_id, block.content, has_failed=bool(block.is_error))
                 elif message.role == "user":
                     transcript.say("prompt", _PROMPT_TAGS.sub("", block.text))
                 else:
-                    transcript.say("reasoning", block.thinking)
-                    transcript.say("text", block.text)
+                    tell_block(transcript, block, message.role)
 
 
 def _call(transcript: Transcript, call_id: str, name: str, arguments: Any) -> None:
@@ -117,4 +106,7 @@ def _answer(transcript: Transcript, call_id: str, output: Any, *, has_failed: bo
     """A tool that takes several commands or files says of each whether it succeeded."""
     parts = output if isinstance(output, list) else []
     has_failed = has_failed or any(isinstance(part, dict) and part.get("success") is False for part in parts)
-    transcript.tool(call_id, state="failed" if has_failed else "complete", output=text_of(output))
+    if isinstance(output, str) and output.startswith('{"text":'):  # A stored subagent's answer is JSON in a string.
+        with suppress(DecodeError):
+            output = json.decode(output)
+    transcript.result(call_id, text_of(output), has_failed=has_failed)

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from runcost_action.agents.shared.transcript import Transcripts, text_of, tool_label
+from runcost_action.agents.shared.transcript import Transcripts, text_of
 
 
 class _Content(Struct):
@@ -36,24 +36,21 @@ class EventNarrator:
         self._transcript = transcripts[""]
 
     def add(self, event: _Event) -> None:
-        transcript, name = self._transcript, event.tool_name
+        transcript = self._transcript
         if message := event.llm_message:
             transcript.say("reasoning", message.reasoning_content or "")
             transcript.say("prompt" if event.source == "user" else "text", text_of(message.content))
         elif event.kind == "ActionEvent":
             transcript.say("reasoning", event.reasoning_content or "")
             transcript.say("text", text_of(event.thought))
-            # The result may be in another file, where it cannot update this call.
-            label = tool_label(name, event.action)
-            transcript.tool(event.tool_call_id, label=label, kind=name, input=event.action, state="complete")
+            transcript.call(event.tool_call_id, event.tool_name, event.action)
         elif result := event.observation:
             has_failed = result.is_error or (result.exit_code or 0) > 0
-            if transcript.entries:
-                transcript.tool(
-                    event.tool_call_id, state="failed" if has_failed else "complete", output=text_of(result.content)
-                )
-            else:
-                transcript.say("error" if has_failed else "output", text_of(result.content))
+            transcript.result(event.tool_call_id, text_of(result.content), has_failed=has_failed)
+        elif event.kind == "UserRejectObservation":
+            transcript.tool(event.tool_call_id, state="not run")
+        elif event.tool_call_id and event.error:
+            transcript.result(event.tool_call_id, event.error, has_failed=True)
         elif event.kind == "Condensation":
             transcript.say("compaction", event.summary or "")
         else:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from runcost_action.agents.otel.spans import Line, values_of
-from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of, tool_label
+from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of
 
 _FIELDS = {"gen_ai.input.messages": "input", "gen_ai.output.messages": "output"}
 
@@ -51,7 +51,7 @@ class SpanNarrator:
             call = part.id or ""
             if part.type == "tool_call":
                 self._callers[call] = transcript
-                transcript.tool(call, label=tool_label(part.name, part.arguments), kind=part.name, input=part.arguments)
+                transcript.call(call, part.name, part.arguments)
             elif part.type == "tool_call_response":
                 output = text_of(part.response or part.result)
                 self._callers.get(call, transcript).tool(call, state="complete", output=output)
