@@ -162,6 +162,7 @@ class Story:
         edge = room // 10
         spans = [(0, edge), (size - edge, self._position)]
         for usages, left in zip(wanted, share_out(room - 2 * edge, [size] * len(wanted)), strict=True):
+            too_little = max(left // 100, _HEAD_BYTES)  # Filling the last bytes would try every response.
             for usage in usages:
                 offset = min(place_of(usage), size)
                 start, end = self.around(offset)
@@ -173,7 +174,7 @@ class Story:
                 elif end - start <= left:
                     spans.append((start, end))
                     left -= end - start
-                if left < _HEAD_BYTES:
+                if left < too_little:
                     break
         return sorted(spans)
 
