@@ -28,7 +28,7 @@ class _Mark(NamedTuple):
     """Where the whole records of a text file end."""
 
     end: int
-    checksum: int  # Of the bytes up to there. A copy over a log may mend one line in its middle.
+    checksum: int  # Of all bytes up to there, to notice a log that was replaced by another with the same start.
 
 
 class _Known(NamedTuple):
@@ -94,14 +94,14 @@ def _pieces(file: LogFile, mark: _Mark | None) -> Iterator[Piece]:
 
 
 def _recognised_by_line(file: LogFile) -> Recognised | None:
-    """None also for a log of indented documents, which does not end with a whole record just because a line does."""
+    """None unless the file is a log with one record on each line. Only such a log can be cut at a line's end."""
     with file.open() as stream:
         found = recognise_stream(file, stream)
     return found if isinstance(found, Recognised) and b"\n" not in bytes(found.opening.text).strip() else None
 
 
 def _with_added_lines(file: LogFile, known: _Known, mark: _Mark) -> Scanned | None:
-    """None if the file has to be read from its start. Damage is confirmed that way, as other commands would find it."""
+    """None if the file has to be read from its start. A damaged one is, so that its error is the same as `report`'s."""
     before = known.scanned
     if known.mark is None or before.damage or before.caveat:
         return None

@@ -47,7 +47,8 @@ def round_ticks(highest: float, label: Callable[[float], str]) -> tuple[float, l
     step = next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude * _MAX_TICKS >= highest)
     rounded_up = step * ceil(highest / step)
     top = rounded_up if rounded_up < 1.15 * highest else highest
-    values = (step * number for number in range(round(top / step - 0.499) + 1))
+    steps_to_top = floor(top / step + 0.001)  # In floats, 0.3 / 0.1 is just under 3.
+    values = (step * number for number in range(steps_to_top + 1))
     return top, [Tick(100 - scaled(value, top), label(value)) for value in values]
 
 
@@ -91,7 +92,7 @@ def token_slices(costs: CostByTokens) -> list[tuple[Slice, float]]:
         "Cache writes": costs.cache_write,
         "Output": costs.output,
     }
-    labels = sorted(filter(amounts.__getitem__, amounts), key=amounts.__getitem__, reverse=True)
+    labels = sorted((label for label, amount in amounts.items() if amount), key=lambda label: -amounts[label])
     slices = _side_by_side([(label, amounts[label] / sum(amounts.values())) for label in labels])
     return [(part, amounts[part.label]) for part in slices]
 

@@ -51,7 +51,7 @@ class LivePage:
                 if not self._latest or self._latest[0] != state:
                     self._follower.expect(watched)
                     self._latest = state, _snapshot(self._render(files, is_active))
-            except RunCostError as problem:  # Not kept: a file can become readable without changing.
+            except RunCostError as problem:  # Tried again each time: a file can become readable without changing.
                 self._latest = None
                 return _snapshot(self._render_problem(problem))
             return self._latest[1]
@@ -81,7 +81,7 @@ class LivePage:
 
 
 def _journals_beside(files: list[LogFile]) -> list[LogFile]:
-    """A database that is named by itself grows in a file that no listing has."""
+    """`view factory.db` lists only that file, but new events are written to `factory.db-wal`."""
     return [journal for file in files if file.named and (journal := file.sibling("-wal"))]
 
 

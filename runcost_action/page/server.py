@@ -71,10 +71,10 @@ class _SayOnce(logging.Filter):
 
 
 class Server(ThreadingTCPServer):
-    """HTTPServer would first look up its own name, which can stall on macOS.
+    """Admits the token, or an open page's signature of `challenge`, which is new at each start.
 
-    An open page goes on asking while we are stopped, and another user may listen on the port meanwhile. So the page
-    never sends its token again. It signs our challenge with it, and that signature is worthless after a restart.
+    While `view` is stopped, another user could listen on its port and get an open page's requests. So those carry a
+    signature and never the token. This is no HTTPServer, because that looks up its own name, which can stall on macOS.
     """
 
     daemon_threads = True

@@ -16,6 +16,7 @@ class Spent(NamedTuple):
     prompt: int
     output: int
     responses: int
+    has_whole_output: bool
 
     @property
     def amount(self) -> float:
@@ -38,6 +39,7 @@ def spent_by(usages: Sequence[Usage]) -> Spent:
         prompt=sum([usage.input + usage.cache_read + usage.cache_write for usage in usages]),
         output=sum([usage.output for usage in usages]),
         responses=sum([usage.kind != "sum" for usage in usages]),
+        has_whole_output=all(usage.has_whole_output for usage in usages),
     )
 
 

@@ -139,7 +139,11 @@ def _by_response(misses: list[Miss], session: Session) -> dict[int, Miss]:
 
 
 def _origin(session: Session | None) -> object:
-    """A session's id outlasts a move from its output to its history. A Factory step gets its id only as it ends."""
+    """What identifies a step while its logs grow.
+
+    That is its session's id, which is the same in the agent's output and history. A Factory step gets an id only when
+    it ends, so its file and its key in that file are used instead.
+    """
     if session is None:
         return None
     if session.id and (session.subagent or not session.name):

@@ -17,7 +17,7 @@ _MOST_MARKS = 100
 LONGEST_PAUSE_MS = 10 * 60_000  # A night's sleep would otherwise take most of the width.
 _TIME_TICKS = (0, 25, 50, 75, 100)
 
-# The time if there is one, the amount, the step's position, the response's index, and if it missed.
+# One response: its time or None, its cost, its step's position, its index in that step, and if it was a cache miss.
 _Event = tuple[int | None, float, int, int, bool]
 
 
@@ -72,6 +72,7 @@ def _timeline(currency: str, events: list[_Event], steps: list[PageStep]) -> Tim
         has_times = times[-1] > start
     if not has_times:
         times, start = list(range(1, len(events) + 1)), 0
+    # A distance is how far along the time axis an event is, with long pauses cut short.
     waits = (later - earlier for earlier, later in pairwise([start, *times]))
     distances = list(accumulate([wait if wait < LONGEST_PAUSE_MS else LONGEST_PAUSE_MS for wait in waits]))
     totals = list(accumulate(map(itemgetter(1), events)))
@@ -93,11 +94,12 @@ def _timeline(currency: str, events: list[_Event], steps: list[PageStep]) -> Tim
     edges = [0, *(round((place(left)[0] + place(right)[0]) / 2, 2) for left, right in pairwise(numbers)), 100]
     compacted = {at for step in steps if step.session and has_times for at in step.session.compactions}
     after_compactions = {min(bisect_left(times, at), len(times) - 1) for at in compacted}
+    stride = len(after_compactions) // _MOST_MARKS + 1  # Of very many compactions, every nth is marked.
     return Timeline(
         currency=currency,
         line=" ".join(line),
         points=[point(number, *area) for number, area in zip(numbers, pairwise(edges), strict=True)],
-        compactions=[point(number) for number in sorted(after_compactions)[:: len(compacted) // _MOST_MARKS + 1]],
+        compactions=[point(number) for number in sorted(after_compactions)[::stride]],
         cost_ticks=cost_ticks,
         time_ticks=_time_ticks(start, times, distances) if has_times else [Tick(0, "0"), Tick(100, f"{times[-1]:,}")],
         has_times=has_times,

@@ -3,16 +3,20 @@
 import re
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from runcost_action.agents.shared.session import Usage
 from runcost_action.agents.shared.transcript import Excerpt, Message, ToolCall, excerpt
 from runcost_action.page.passages import Passage, Prompt
 from runcost_action.page.shortening import MESSAGE_FACTOR
-from runcost_action.page.spent import price
+from runcost_action.page.spent import Spent, price
 from runcost_action.page.steps import PageStep
 from runcost_action.render import figures
 
+# The first 8 lines, or else 700 characters, up to a space if there is one.
 _OPENING = re.compile(r"(?:[^\n]*\n){8}|.{0,700}\s|.{700}", re.DOTALL)
 _LONG_CHARACTERS, _LONG_LINES = 1000, 12
+# A path of four or more parts at the end of a label. The group is its last two.
 _LONG_PATH = re.compile(r"(?<= )[\w.@~+-]*(?:/[\w.@+-]+){2,}((?:/[\w.@+-]+){2})(?= from line \d+$|$)")
 _LONG_LABEL = 44
 _CACHE_LIFE_MS = 5 * 60_000  # The default at Anthropic, and the least at OpenAI.
@@ -39,13 +43,13 @@ def tool_texts(call: ToolCall, longest: int) -> list[tuple[str, Excerpt]]:
 
 
 def brief(label: str) -> str:
-    """A long label with the start of its last path left out, since paths differ at their ends."""
+    """Paths differ at their ends, so a long `read /home/me/app/src/main.py` becomes `read …/src/main.py`."""
     return _LONG_PATH.sub(r"…\1", label) if len(label) > _LONG_LABEL else label
 
 
 def hint(call: ToolCall, state: str) -> str:
-    """`edit · complete`, without the kind if the label starts with it."""
-    return f"{call.kind} · {state}" if call.kind and not call.label.startswith(f"{call.kind} ") else state
+    """`edit · complete`, without the kind if the label starts with that word."""
+    return f"{call.kind} · {state}" if call.kind and not f"{call.label} ".startswith(f"{call.kind} ") else state
 
 
 def prompt_figures(prompt: Prompt) -> str:
@@ -54,7 +58,7 @@ def prompt_figures(prompt: Prompt) -> str:
     if prompt.spent.responses:
         parts.append(figures.plural(prompt.spent.responses, "response"))
     if prompt.spent.prompt or prompt.spent.output:
-        parts.append(f"{figures.short_count(prompt.spent.prompt)} in · {figures.short_count(prompt.spent.output)} out")
+        parts.append(f"{figures.short_count(prompt.spent.prompt)} in · {_output(prompt.spent)}")
     if prompt.duration_ms is not None:
         parts.append(figures.duration(prompt.duration_ms))
     return " · ".join(parts)
@@ -65,7 +69,11 @@ def response_figures(usage: Usage) -> str:
     if not usage.prompt and not usage.output:
         return ""
     cached = f", {figures.percent(usage.cache_read, usage.prompt)} cached" if usage.cache_read else ""
-    return f"{figures.short_count(usage.prompt)} in{cached} · {figures.short_count(usage.output)} out"
+    return f"{figures.short_count(usage.prompt)} in{cached} · {_output(usage)}"
+
+
+def _output(spent: Usage | Spent) -> str:
+    return f"{'' if spent.has_whole_output else '≥ '}{figures.short_count(spent.output)} out"
 
 
 def call_state(call: ToolCall, passage: Passage, step: PageStep) -> str:
@@ -82,12 +90,30 @@ def calls_shown(step: PageStep) -> list[ToolCall]:
     return [entry for passage in passages for entry in passage.entries if isinstance(entry, ToolCall)]
 
 
-def call_count(step: PageStep) -> str:
-    """`373, and 18 not run`, for an agent whose count leaves out the calls that it never ran."""
-    calls, counted = calls_shown(step), step.step.tool_calls
+def uncounted_calls(step: PageStep) -> int:
+    """Some agents' counts leave out the calls that they never ran."""
+    calls = calls_shown(step)
     not_run = sum(call.state == "not run" for call in calls)
-    is_apart = not_run and counted == len(calls) - not_run
-    return figures.count(counted) + (f", and {not_run:,} not run" if is_apart else "")
+    return not_run if (step.step.tool_calls or 0) <= len(calls) - not_run else 0
+
+
+def untold_calls(step: PageStep) -> int:
+    """Calls that a log counts without saying what they were."""
+    if not step.transcript or step.gaps or step.is_running:
+        return 0
+    return max((step.step.tool_calls or 0) - len(calls_shown(step)), 0)
+
+
+def step_row(shown: PageStep) -> str:
+    """`373 tool calls and 18 not run · 177.6k ctx · $30.330`"""
+    step, parts = shown.step, []
+    if step.chunks is None and (not_run := uncounted_calls(shown)):
+        parts.append(f"{figures.plural(step.tool_calls or 0, 'tool call')} and {not_run:,} not run")
+        step = replace(step, tool_calls=None)
+    parts.append(figures.step_row(step))
+    if shown.is_in_parents_cost:
+        parts.append("cost in its parent\N{RIGHT SINGLE QUOTATION MARK}s")
+    return " · ".join(filter(None, parts))
 
 
 def miss_note(step: PageStep, index: int) -> str:

@@ -80,7 +80,7 @@ def test_a_step_without_responses_keeps_both_ends(tmp_path, small_reading):
         )
     ]
     shown = words(render(write_log(tmp_path / "e.ndjson", *factory_step(*chunks))))
-    assert re.search(r"call 0\..*Left out: part of the log\. See lines \d+ to \d+.*call 499\.", shown)
+    assert re.search(r"call 0\..*Left out: part of the log\. See lines \d+ to \d+ of e.ndjson.*call 499\.", shown)
     assert "no result" not in shown
 
 
@@ -106,6 +106,22 @@ def test_the_costliest_steps_are_kept_and_the_page_says_so(tmp_path, small_page,
     assert "It has the transcripts of 10 steps." in shown
     assert "It is in 19.jsonl" in shown
     assert "$465.0000" in shown
+
+
+def test_a_point_of_the_chart_is_kept_before_a_wordy_ending(tmp_path, monkeypatch):
+    monkeypatch.setattr(telling, "BUDGET", 15_000)
+    monkeypatch.setattr(telling, "_ROOM_FOR_STEP", 0)
+    wordy = [said(str(number), "x" * 2000, cost=0.01) for number in range(40)]
+    wordy.insert(20, said("dear", "Dear. " * 400, cost=9))
+    assert "Dear." in render(write_log(tmp_path / "s.jsonl", header(), *wordy))
+
+
+def test_what_is_left_out_of_many_files_is_one_gap(monkeypatch):
+    monkeypatch.setattr(telling, "BUDGET", 100)
+    monkeypatch.setattr(telling, "_ROOM_FOR_STEP", 0)
+    step, _ = steps_of(AGENTS / "openhands-subagent")
+    assert len(step.gaps) == 1
+    assert re.search(r"It starts in \S+/event-0", words(render(AGENTS / "openhands-subagent")))
 
 
 def test_a_store_is_narrated():

@@ -1,6 +1,8 @@
 """The steps of the page: their order, their names, and the responses that their entries are tied to."""
 
+import json
 import re
+import shutil
 from math import fsum
 
 import pytest
@@ -10,7 +12,7 @@ from runcost_action.page.charts import context_line, outline
 from runcost_action.page.shortening import Gap
 from runcost_action.page.timeline import timelines
 from tests.logs import FIXTURES, answer, header, write_log
-from tests.page.pages import AGENTS, asked, called, render, said, steps_of, words
+from tests.page.pages import AGENTS, append, asked, called, entries_of, render, said, steps_of, words
 
 SAMPLES = [
     sample
@@ -62,12 +64,17 @@ def test_each_response_has_the_calls_that_it_made(case, calls):
 
 
 @pytest.mark.parametrize(
-    "case", ["claude-both", "claude-action", "codex-old-rollout-subagent", "gemini-chats", "opencode2-subagent"]
+    "case",
+    [
+        *("claude-both", "claude-action", "codex-old-rollout-subagent", "gemini-chats", "opencode2-subagent"),
+        *("cline-sessions", "openhands-subagent", "../acp/acp-claude-subagent-sessions.jsonl"),
+    ],
 )
 def test_a_subagent_is_under_the_call_that_started_it(case):
     parent, subagent = steps_of(AGENTS / case)
     assert subagent.parent is parent
     assert parent.subagents == {subagent.started_by.id: [subagent]}
+    assert f'id="{subagent.id}-start"' in render(AGENTS / case)
 
 
 def test_a_subagent_says_that_its_cost_is_in_its_parents():
@@ -127,10 +134,76 @@ def test_a_large_headline_has_a_separator(tmp_path):
 def test_calls_of_an_aborted_response_are_not_run_and_counted_apart(tmp_path):
     aborted, _ = called("b.py")
     aborted["message"]["stopReason"] = "aborted"
-    log = write_log(tmp_path / "s.jsonl", header(), *called("a.py"), aborted, asked("p", "Stop."), said("z", "Fine."))
+    log = write_log(tmp_path / "s.jsonl", header(), *called("a.py"), aborted, asked("p", "Stop."), called("c.py")[0])
     shown = words(render(log))
     assert "read b.py not run" in shown
-    assert "Tool calls 1, and 1 not run" in shown
+    assert "1 tool call and 1 not run ·" in shown
+    assert "Tool calls 1 Calls not run 1" in shown
+
+
+def test_a_transcript_that_has_the_first_response_before_the_output_is_one_step(tmp_path):
+    stream, history = AGENTS / "claude-both/stream.jsonl", next(AGENTS.glob("claude-both/projects/*/*.jsonl"))
+    append(tmp_path / stream.name, *stream.read_bytes().splitlines(keepends=True)[:2])
+    append(tmp_path / history.name, *history.read_bytes().splitlines(keepends=True)[:37])
+    (step,) = steps_of(tmp_path)
+    assert len(step.responses) == 1
+
+
+def test_a_placeholder_output_count_is_a_lower_bound():
+    assert "13.3k in · ≥ 1 out" in words(render(AGENTS / "claude-stream-two-results"))
+    assert "13.7k in · 335 out" in words(render(AGENTS / "claude-both-killed"))
+
+
+def test_events_in_files_of_their_own_make_one_conversation():
+    step, _ = steps_of(AGENTS / "openhands-subagent")
+    calls = [entry for entry in entries_of(step) if isinstance(entry, ToolCall)]
+    assert [(call.state, call.output.strip()) for call in calls] == [("complete", "README.md"), ("complete", "Done.")]
+    (prompt,) = step.prompts
+    assert prompt.spent.amount == pytest.approx(step.step.cost.amount)
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"),
+    [
+        ({"observation": {"content": "No.", "exit_code": 1}}, "failed"),
+        ({"kind": "AgentErrorEvent", "observation": None, "error": "No such tool."}, "failed"),
+        ({"kind": "UserRejectObservation", "observation": None}, "not run"),
+        ({"tool_call_id": "another"}, "no result"),
+    ],
+)
+def test_a_call_takes_its_state_from_a_later_file(tmp_path, ending, state):
+    logs = shutil.copytree(AGENTS / "openhands-subagent", tmp_path / "logs")
+    (result,) = logs.glob("**/conversations/*/events/event-00003-*")
+    result.write_text(json.dumps(json.loads(result.read_bytes()) | ending))
+    assert f"terminal ls {state}" in words(render(logs)).partition("Started Subagent")[0]
+
+
+def test_calls_that_a_log_only_counts_are_said_to_be_missing():
+    assert "The log has no details of 5 tool calls." in render(AGENTS / "gemini-json")
+    assert "no details" not in render(AGENTS / "gemini-chats")
+
+
+def test_a_codex_result_in_json_is_shown_as_fields_and_an_unknown_tool_fails():
+    step = steps_of(AGENTS / "codex-old-rollout-subagent")[0]
+    states = {entry.output: entry.state for entry in entries_of(step) if isinstance(entry, ToolCall)}
+    assert states["task_name: /root/one"] == "complete"
+    assert states["unsupported custom tool call: functionsexec"] == "failed"
+
+
+def test_a_stored_cline_subagents_answer_is_text():
+    assert "iterations" not in words(render(AGENTS / "cline-sessions"))
+
+
+def test_a_codex_tool_search_is_counted_and_shows_what_it_found(tmp_path):
+    (rollout,) = shutil.copytree(AGENTS / "codex-action", tmp_path / "logs").rglob("rollout-*.jsonl")
+    *lines, last = rollout.read_bytes().splitlines(keepends=True)
+    search = [
+        {"type": "tool_search_call", "call_id": "s", "arguments": {"query": "pull requests"}},
+        {"type": "tool_search_output", "call_id": "s", "tools": [{"type": "namespace", "name": "github"}]},
+    ]
+    rollout.write_bytes(b"".join(lines))
+    append(rollout, *({"type": "response_item", "payload": item} for item in search), last)
+    assert re.search("3 tool calls.*tool_search pull requests complete .* Output github", words(render(rollout)))
 
 
 def test_a_result_is_carried_until_the_context_is_compacted_and_parallel_results_share(tmp_path):

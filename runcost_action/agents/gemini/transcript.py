@@ -67,8 +67,7 @@ class StreamNarrator:
         if event.type == "message":
             transcript.say("prompt" if event.role == "user" else "text", event.content, continued=event.delta)
         elif event.type == "tool_use":
-            label = tool_label(event.tool_name, event.parameters)
-            transcript.tool(event.tool_id, label=label, kind=event.tool_name, input=event.parameters)
+            transcript.call(event.tool_id, event.tool_name, event.parameters)
         elif event.type == "tool_result":
             transcript.tool(event.tool_id, state=_STATES.get(event.status), output=event.output or problem or None)
         else:
