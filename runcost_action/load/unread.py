@@ -21,7 +21,7 @@ MISSING = gap("missing-path", "One of the paths does not exist, so the logs that
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _IDS = re.compile(_UUID.pattern + r"|[0-9a-f]{8,}|\d+")
-_USAGE_KEY = re.compile(rb'(?i)(?:usage|tokens?|cost|used|metrics)\w*\\?"\s*:')
+_USAGE_KEY = re.compile(rb'(?i)"gen_ai\.usage\.|(?:usage|tokens?|cost|used|metrics)\w*\\?"\s*:')
 # A file at the top of a stage's folder, with a name that an agent's output is commonly redirected to.
 _OUTPUT_NAME = re.compile(
     r"(?i)[^/]+/(?:[^/]*[-_.])?(?:agent|events|exec|out|output|result|run|session|stdout|stream)\.(?:jsonl?|ndjson|log)"

@@ -86,8 +86,9 @@ def test_an_empty_output_need_not_have_the_other_stages_name(tmp_path, log, empt
     assert codes(summarize(tmp_path)) == due
 
 
-def test_an_empty_file_beside_a_log_that_names_its_own_stages_is_a_lower_bound(tmp_path):
-    write_log(tmp_path / "first/log.ndjson", (FIXTURES / "acp/factory-two-steps.jsonl").read_bytes())
+@pytest.mark.parametrize("sample", ["acp/factory-two-steps.jsonl", "agents/otel-subagent/traces.jsonl"])
+def test_an_empty_file_is_a_lower_bound_beside_other_kinds_of_log_too(tmp_path, sample):
+    write_log(tmp_path / "first/log.ndjson", (FIXTURES / sample).read_bytes())
     write_log(tmp_path / "second/log.ndjson")
     assert "empty-log" in codes(summarize(tmp_path))
 
