@@ -16,7 +16,8 @@ MAY_REPEAT = gap(
     "observed-twice",
     "An agent's log and a proxy's or exporter's log may hold the same responses, so only the larger was counted.",
 )
-_CLOCKS_DIFFER_MS = 10 * 60 * 1000
+_LONGEST_RESPONSE_MS = 10 * 60 * 1000  # One log dates a response by its start, and another by its end.
+_LOGGING_DELAY_MS = 1000
 
 _Total = tuple[Session, list[Usage]]  # Spending of one session that can only be compared as a whole.
 
@@ -85,7 +86,11 @@ class _Comparison:
         totals = self._open_totals(totals)
         stages = list(grouped(others, lambda session: session.stage).values()) if totals else []
         for of_stage in stages:
-            self._match_equal_totals(self._open_totals(totals), self._in_order(of_stage))
+            self._match_equal_totals([sums for _, sums in self._open_totals(totals)], self._in_order(of_stage))
+            # A subagent in the background comes between its parent's responses, often on another model.
+            by_model = grouped((usage for _, sums in self._open_totals(totals) for usage in sums), _model)
+            for model, seen in grouped(self._in_order(of_stage), _model).items():
+                self._match_equal_totals([[usage] for usage in by_model.get(model, [])], seen)
         for of_stage in stages:
             seen = self._in_order(of_stage)
             near = _near(self._open_totals(totals), seen, of_stage[0].stage)
@@ -98,7 +103,7 @@ class _Comparison:
     def _open_totals(self, totals: list[_Total]) -> list[_Total]:
         return [(session, rest) for session, sums in totals if (rest := self._open(sums))]
 
-    def _match_equal_totals(self, totals: list[_Total], seen: list[Usage]) -> None:
+    def _match_equal_totals(self, totals: list[list[Usage]], seen: list[Usage]) -> None:
         """A process's total is the sum of responses that follow each other.
 
         A proxy logged prompts of 10, 20, 40 and 50. A total of 90 is the last two, if its output adds up as well.
@@ -106,7 +111,7 @@ class _Comparison:
         prompts = accumulate((usage.prompt for usage in seen), initial=0)
         outputs = accumulate((usage.output for usage in seen), initial=0)
         positions = {reached: index for index, reached in enumerate(zip(prompts, outputs, strict=True))}
-        for _, sums in totals:
+        for sums in totals:
             prompt, output = _counts(sums)
             for (prompt_before, output_before), start in positions.items():
                 end = positions.get((prompt_before + prompt, output_before + output), start)
@@ -125,8 +130,8 @@ def _take_twin(alike: list[Usage], at: int | None) -> Usage | None:
         return None
     if not at or not alike[0].at:
         return alike.pop(0)
-    index = bisect_left(alike, at - _CLOCKS_DIFFER_MS, key=_time)
-    return alike.pop(index) if index < len(alike) and _time(alike[index]) <= at + _CLOCKS_DIFFER_MS else None
+    index = bisect_left(alike, at - _LONGEST_RESPONSE_MS, key=_time)
+    return alike.pop(index) if index < len(alike) and _time(alike[index]) <= at + _LONGEST_RESPONSE_MS else None
 
 
 def _completed(own: Usage, twin: Usage) -> Usage:
@@ -140,11 +145,11 @@ def _completed(own: Usage, twin: Usage) -> Usage:
 
 def _near(totals: list[_Total], seen: list[Usage], stage: str) -> list[_Total]:
     """The totals that may hold some of `seen`: they are on one of its models, and in its stage or at its time."""
-    models = {model_stem(usage.model) for usage in seen}
+    models = set(map(_model, seen))
     return [
         (session, sums)
         for session, sums in (totals if seen else ())
-        if "" in models or any(not usage.model or model_stem(usage.model) in models for usage in sums)
+        if "" in models or any(not usage.model or _model(usage) in models for usage in sums)
         if _may_overlap(session, seen, is_same_stage=session.stage == stage)
     ]
 
@@ -153,11 +158,13 @@ def _may_overlap(session: Session, seen: list[Usage], *, is_same_stage: bool) ->
     first, last = seen[0].at, seen[-1].at
     if not (session.started and first and last):
         return is_same_stage
-    ended = session.started + (session.duration_ms or 0)
-    if not is_same_stage:
-        return session.started <= last and first <= ended
-    starts_in_time = session.started - _CLOCKS_DIFFER_MS <= last
-    return starts_in_time and (not session.duration_ms or first <= ended + _CLOCKS_DIFFER_MS)
+    if is_same_stage and not session.duration_ms:
+        return session.started <= last
+    return session.started <= last and first <= session.started + (session.duration_ms or 0) + _LOGGING_DELAY_MS
+
+
+def _model(usage: Usage) -> str:
+    return model_stem(usage.model)
 
 
 def _time(usage: Usage) -> int:

@@ -1,13 +1,25 @@
 """gh-aw's token log, and any proxy's or exporter's log beside the agent's own."""
 
+import shutil
+from datetime import datetime, timezone
 from itertools import permutations
 
 import pytest
 
 from runcost_action import summarize
-from tests.agents.samples import SAMPLES, by_stage, figures, recorded, tokens, true_figures, upload
+from tests.agents.samples import (
+    SAMPLES,
+    by_stage,
+    figures,
+    recorded,
+    sample_path,
+    tokens,
+    true_figures,
+    upload,
+    usage_of,
+)
 from tests.count.parts import publish
-from tests.logs import codes, write_log
+from tests.logs import cases, codes, expected, write_log
 
 
 def line(number, input_tokens, cache_read, **fields):
@@ -99,10 +111,35 @@ def test_a_proxys_log_of_another_run_is_added():
         assert total.tokens_complete
 
 
+@pytest.mark.parametrize("case", [case for case in cases("agents") if not case.startswith("ghaw")])
+def test_a_proxy_that_saw_every_response_beside_any_agents_logs_gives_what_was_billed(tmp_path, case):
+    ledger = [response for response in expected("agents", case)["ledger"] if "uncached" in response]
+    try:
+        started = min(usage.at for usage in usage_of(SAMPLES / case) if usage.at)
+    except ValueError:
+        started = 1_798_902_000_000
+    lines = [
+        line(number, billed["uncached"], billed["cacheRead"], provider="anthropic", model=billed["model"])
+        | {"cache_write_tokens": billed["cacheWrite"], "output_tokens": billed["output"]}
+        | {"timestamp": datetime.fromtimestamp(started / 1000 + number / 5, timezone.utc).isoformat()}
+        for number, billed in enumerate(ledger)
+    ]
+    shutil.copytree(SAMPLES / case, tmp_path, dirs_exist_ok=True)
+    prompt = sum(billed["uncached"] + billed["cacheRead"] + billed["cacheWrite"] for billed in ledger)
+    assert tokens(report_of(tmp_path, *lines)) == (prompt, sum(billed["output"] for billed in ledger))
+
+
 def test_one_sample_of_every_agent_gives_their_sum(tmp_path):
     chosen = (
         *("claude-both", "cline-stream-subagent", "codex-both", "copilot-usage-file", "droid-json", "gemini-chats"),
         *("ghaw-anthropic", "kilo-both", "opencode2-plain", "openhands-subagent", "otel-subagent", "qwen-both"),
     )
-    report = recorded(upload(tmp_path, {case: case for case in chosen}))
-    assert by_stage(report) == {case: true_figures(case)[:2] for case in chosen}
+    upload(tmp_path, {case: case for case in chosen})
+    shutil.copytree(sample_path("pi", "plain.latest"), tmp_path / "pi")
+    write_log(tmp_path / "acp/wire.jsonl", sample_path("acp", "acp-claude-multi-turn").read_bytes())
+    due = {case: true_figures(case)[:2] for case in chosen}
+    pi = expected("pi", "plain.latest")
+    every = [*due.values(), (pi["promptTokens"], pi["outputTokens"]), tokens(recorded(tmp_path / "acp"))]
+    report = recorded(tmp_path)
+    assert due.items() <= by_stage(report).items()
+    assert tokens(report) == (sum(prompt for prompt, _ in every), sum(output for _, output in every))

@@ -11,7 +11,8 @@ DAY = 24 * 60 * 60 * 1000
 
 def session(agent, *spent, at=1000, cost=None, model="gpt-5", kind="response", stage=""):
     usages = [
-        (counts + Counts(cost=cost)).usage(f"{agent} {n}", model, at=at, kind=kind) for n, counts in enumerate(spent)
+        (counts + Counts(cost=cost)).usage(f"{agent} {at} {n}", model, at=at, kind=kind)
+        for n, counts in enumerate(spent)
     ]
     return [Session(file=None, stage=stage, agent=agent, usage=usages, observer=agent == "proxy")]
 
@@ -79,6 +80,7 @@ def test_an_observers_total_is_the_same_spending_as_the_agents_responses():
     assert counted(session("agent", FIRST, SECOND), total) == (2010, None, False)
 
 
-def test_a_total_of_another_day_in_the_same_stage_is_added():
-    own = [replace(*session("agent", FIRST + FIRST, at=DAY, kind="sum"), started=DAY)]
-    assert counted(own, session("proxy", FIRST, SECOND)) == (3890, None, False)
+@pytest.mark.parametrize(("started", "duration_ms"), [(DAY, None), (1000, 20_000)], ids=["after", "just before"])
+def test_a_total_of_another_time_in_the_same_stage_is_added(started, duration_ms):
+    own = [replace(*session("agent", FIRST + FIRST, kind="sum"), started=started, duration_ms=duration_ms)]
+    assert counted(own, session("proxy", FIRST, SECOND, at=60_000)) == (3890, None, False)
