@@ -43,3 +43,10 @@ def test_either_log_gives_a_transcript(case):
         "run_commands ls",
         "spawn_agent Survey the repo [[sub]]",
     ]
+
+
+def test_a_retry_in_the_same_file_does_not_hide_the_killed_process(tmp_path):
+    write_log(tmp_path / "run.jsonl", (SAMPLES / "cline-stream-killed/run.jsonl").read_bytes() + b"".join(LINES))
+    report = recorded(tmp_path)
+    assert report.prompt_tokens == 21_097 + 65_391
+    assert "killed" in codes(report)

@@ -87,3 +87,13 @@ def test_a_session_and_its_subagent_have_a_transcript_and_a_context_each():
     assert main.context.used == 16_216
     assert main.project == "/home/runner/work/demo/demo"
     assert subagent.started_by == "toolu_01o348AAH59Wq5rwWcZBJrju"
+
+
+def test_a_killed_process_between_two_exits_does_not_make_the_second_total_look_new(tmp_path):
+    lines = events("copilot-old-resume")
+    resume = next(index for index, line in enumerate(lines) if line["type"] == "session.resume")
+    killed = [line | {"id": f"killed {line['id']}"} for line in lines[resume:-1]]
+    write_log(tmp_path / "events.jsonl", *lines[:resume], *killed, *lines[resume:])
+    report = recorded(tmp_path)
+    assert figures(report) == true_figures("copilot-old-resume")
+    assert not report.tokens_complete

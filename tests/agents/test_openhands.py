@@ -64,3 +64,16 @@ def test_no_location_in_a_models_name_is_published(tmp_path, model):
     path, _ = state_in(SAMPLES / "openhands-resume/plan")
     write_log(tmp_path / "base_state.json", path.read_bytes().replace(b"anthropic/claude-sonnet-4-6", model.encode()))
     assert "secret" not in repr(recorded(tmp_path))
+
+
+def test_a_prompt_count_that_holds_cache_reads_but_no_writes_counts_each_once(tmp_path):
+    counts = {"prompt_tokens": 5000, "completion_tokens": 10, "cache_read_tokens": 4990, "cache_write_tokens": 300}
+    metrics = {"token_usages": [counts | {"response_id": "a"}], "accumulated_token_usage": counts}
+    write_log(tmp_path / "output.jsonl", {"issue": {}, "git_patch": "", "metrics": metrics})
+    assert recorded(tmp_path).prompt_tokens == 5300
+
+
+@pytest.mark.parametrize("metrics", [None, {"accumulated_cost": 0.4, "costs": [{"cost": 0.4}]}], ids=["crash", "old"])
+def test_a_resolvers_line_without_token_counts_makes_a_lower_bound(tmp_path, metrics):
+    write_log(tmp_path / "output.jsonl", {"issue": {}, "git_patch": "", "metrics": metrics, "error": "It broke."})
+    assert not recorded(upload(tmp_path, {"home": "openhands-subagent"})).complete

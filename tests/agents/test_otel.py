@@ -6,7 +6,7 @@ import pytest
 
 from runcost_action.errors import DamagedLogError
 from tests.agents.narrated import entries, said, sessions
-from tests.agents.samples import SAMPLES, recorded, tokens
+from tests.agents.samples import SAMPLES, by_model, figures, recorded, tokens, true_figures, upload
 from tests.logs import codes, write_log
 
 AGENT = {"gen_ai.operation.name": "invoke_agent"}
@@ -89,3 +89,25 @@ def test_the_transcript_tells_each_message_once(tmp_path):
     asked, called = entries(session)
     assert asked.text == "Go"
     assert called.output == "README.md"
+
+
+def test_a_copy_of_a_response_in_another_trace_counts_once_with_the_cost(tmp_path):
+    call = chat() | {"gen_ai.response.id": "msg_1"}
+    spans = span("library", "", call, traceId="other"), span("framework", "", call | {"operation.cost": 2})
+    assert figures(report_of(tmp_path, *spans)) == (100, 10, 2)
+
+
+def test_a_wrapper_without_a_model_does_not_replace_its_only_call(tmp_path):
+    assert list(by_model(report_of(tmp_path, span("a", "run", chat()), span("run", "", usage(100, 10))))) == ["gpt-5.4"]
+
+
+def test_a_span_without_ids_counts(tmp_path):
+    assert tokens(report_of(tmp_path, span("", "", chat(), traceId=""))) == (100, 10)
+
+
+def test_gh_aws_own_span_adds_nothing_to_its_token_log(tmp_path):
+    total = span("agent", "", chat(32_871, 1_491))
+    total["resourceSpans"][0]["scopeSpans"][0]["scope"] = {"name": "gh-aw"}
+    report = report_of(upload(tmp_path, {"logs": "ghaw-copilot"}), total)
+    assert figures(report) == true_figures("ghaw-copilot")
+    assert report.complete

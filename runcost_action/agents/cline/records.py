@@ -80,7 +80,7 @@ class Line(Struct, rename="camel", gc=False):
 
 
 class _Printed:
-    """One agent's part of an output. Its session is named after its first response, once that is whole."""
+    """One agent's part of an output. No output names its session, so it goes by the name of its first response."""
 
     def __init__(self, event: _Event, at: int | None) -> None:
         self.turn = Turn(event.agent_id, started=at, outcome="unfinished", tool_calls=0)
@@ -123,6 +123,9 @@ def scan_output(records: Records[Line]) -> Iterator[Trace]:
         if line.type == "agent_event" and (event := line.event):
             at = epoch_ms(line.ts)
             if event.agent_id not in agents:
+                if not event.parent_agent_id and event.type == "iteration_start":  # The last process was killed.
+                    yield from _finish(agents, None)
+                    agents = {}
                 agents[event.agent_id] = _Printed(event, at)
             agents[event.agent_id].add(event, at, records.offset)
         elif line.type == "run_result":

@@ -44,6 +44,7 @@ def _scan_usage_file(records: Records[_UsageFile]) -> Iterator[Trace]:
 
 
 def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
+    """Stored events and printed output name their session. A usage file has only the time when that session began."""
     sessions = _Sessions([trace for log in logs for trace in log.facts if not trace.is_output])
     logs = [replace(log, facts=[sessions.settle(trace) for trace in log.facts]) for log in logs]
     outputs_by_stage = (
@@ -52,7 +53,7 @@ def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
     )
     pairs = dict(filter(None, map(_output_and_usage_file, outputs_by_stage)))
     names, paired_files = {file.session: printed.session for printed, file in pairs.items()}, set(pairs.values())
-    # Another run may hold just the usage file, which knows the session only by its start.
+    # A session's first output takes the file's start time, by which a separately published usage file is matched.
     firsts = {file.session: printed for printed, file in sorted(pairs.items(), key=lambda pair: -size_of(pair[1]))}
 
     def joined(trace: Trace) -> Trace:
@@ -67,7 +68,7 @@ def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
 
 
 class _Sessions:
-    """What the stored events say about the sessions that other logs do not name."""
+    """Uses the stored events to give every trace its session's id, and to take compactions out of totals."""
 
     def __init__(self, histories: list[Trace]) -> None:
         self._stored = {trace.session for trace in histories}

@@ -10,6 +10,7 @@ from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
 from runcost_action.agents.shared.session import UsageKind, epoch_ms, gap
 from runcost_action.agents.shared.trace import UNNAMED_PARENT, Subagent, Total, Trace, Turn
 from runcost_action.files.records import Medium, Records
+from runcost_action.report import Outcome
 
 NO_TOTAL = gap(
     "copilot-no-total",
@@ -21,6 +22,12 @@ COMPACTION_MISSING = gap(
 )
 _NO_COUNTS = "a token count is missing or null"
 _MAIN = ""  # In place of a subagent's id.
+_OUTCOMES: dict[str, Outcome] = {
+    **dict.fromkeys(("subagent.completed", "session.task_complete"), "completed"),
+    **dict.fromkeys(("subagent.failed", "session.error"), "failed"),
+    "assistant.turn_start": "unfinished",
+    "abort": "cancelled",
+}
 
 
 class _Skipped(Struct, gc=False):
@@ -77,17 +84,16 @@ class _RunningTotal:
     """
 
     def __init__(self) -> None:
-        self.new_output = 0
         self._last = Counts()
         self._base: dict[str, Counts] = {}
         self._reached: dict[str, Counts] = {}
 
-    def read(self, by_model: dict[str, Counts]) -> Total:
+    def read(self, by_model: dict[str, Counts], own_output: int) -> Total:
         reading = sum(by_model.values(), Counts())
-        if reading.prompt < self._last.prompt or reading.output - self.new_output < self._last.output / 2:
+        if reading.prompt < self._last.prompt or reading.output - own_output < self._last.output / 2:
             self._base = self._reached
         self._reached = self._base | {model: self._base.get(model, Counts()) + new for model, new in by_model.items()}
-        self._last, self.new_output = reading, 0
+        self._last = reading
         return Total(self._reached, is_running=True)
 
 
@@ -98,7 +104,7 @@ class _Process:
         self.main = Trace(None, started=epoch_ms(first.timestamp))
         self.traces = {_MAIN: self.main}
         self.has_ended = self.has_records = self._has_answers = self._is_compacting = False
-        self._id, self._records, self._total = first.id, records, total
+        self._id, self._records, self._total, self._output_tokens = first.id, records, total, 0
 
     def add(self, event: Event) -> None:
         kind, data = event.type, event.data
@@ -107,19 +113,13 @@ class _Process:
             self._spend(event, data.usage or Spent(), "response")
         elif kind == "assistant.message":
             self._add_answer(event)
-        elif kind == "assistant.turn_start":
-            self._turn(event).outcome = "unfinished"
+        elif kind in _OUTCOMES:
+            self._turn(event).outcome = _OUTCOMES[kind]
         elif kind == "user.message" and not event.agent_id:
             self.main.turns.append(Turn(event.id, started=epoch_ms(event.timestamp), outcome="unfinished"))
         elif kind == "subagent.started" and event.agent_id:
             self._turn(replace(event, agent_id=None)).subagents.append(Subagent(event.agent_id, data.tool_call_id))
             self._turn(event).outcome = "unfinished"
-        elif kind in ("subagent.completed", "session.task_complete"):
-            self._turn(event).outcome = "completed"
-        elif kind in ("subagent.failed", "session.error"):
-            self._turn(event).outcome = "failed"
-        elif kind == "abort":
-            self._turn(event).outcome = "cancelled"
         elif kind == "session.compaction_start":
             self._is_compacting = True
         elif kind == "session.compaction_complete":
@@ -161,7 +161,7 @@ class _Process:
         turn.tool_calls = (turn.tool_calls or 0) + len(calls)
         turn.outcome = "unfinished" if calls else "completed"
         self._has_answers = True
-        self._total.new_output += event.data.output_tokens or 0
+        self._output_tokens += event.data.output_tokens or 0
         if turn.usage and turn.usage[-1].kind == "response":  # The page ties a response to the text before its offset.
             turn.usage[-1] = replace(turn.usage[-1], offset=self._records.offset)
 
@@ -169,14 +169,15 @@ class _Process:
         self.has_ended = True
         self.main.identity = self.main.identity or start_name(event.data.session_start_time)
         if by_model := totals_of(event.data.model_metrics or {}, self.main, self._records):
-            self.main.total = self._total.read(by_model)
+            self.main.total = self._total.read(by_model, self._output_tokens)
         if self.main.turns and event.data.shutdown_type == "error":
             self._turn(event).outcome = "failed"
 
     def finish(self) -> list[Trace]:
         main = self.main
         if main.is_output:
-            for turn in main.turns:  # A subagent goes by time to a turn, which must be the stored copy with the usage.
+            # Without a time, a printed turn cannot take a subagent from the stored turn that has the usage.
+            for turn in main.turns:
                 turn.started = None
             return [main] if main.turns else []
         main.session = main.session or main.identity or None
@@ -198,13 +199,15 @@ def scan_events(records: Records[Event]) -> list[Trace]:
     if "ephemeral" in records.opening:
         records.medium = Medium.STDOUT
     processes: list[_Process] = []
-    process, total = None, _RunningTotal()
+    process: _Process | None = None
+    total = _RunningTotal()
     for event in records:
         kind, earlier = event.type, process
         is_printed = event.ephemeral or kind == "result"
         if kind == "session.start":
             total = _RunningTotal()
-        if process is None or kind in ("session.start", "session.resume") or _starts_output(event, process):
+        is_next_output = process and process.has_ended and (event.ephemeral or kind == "user.message")
+        if process is None or is_next_output or kind in ("session.start", "session.resume"):
             process = _Process(event, records, total)
             processes.append(process)
             main, context = process.main, event.data.context
@@ -219,7 +222,3 @@ def scan_events(records: Records[Event]) -> list[Trace]:
         if not event.ephemeral:
             process.add(event)
     return [trace for process in processes for trace in process.finish()]
-
-
-def _starts_output(event: Event, process: _Process) -> bool:
-    return process.has_ended and (event.ephemeral or event.type == "user.message")

@@ -1,11 +1,10 @@
 """OpenHands: each conversation's `base_state.json` and `events/`, and the events that `--json` prints."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from runcost_action.agents.openhands.narrator import EventNarrator
+from runcost_action.agents.openhands.narrator import EventFiles, EventNarrator
 from runcost_action.agents.openhands.records import (
     Event,
     Resolution,
@@ -19,6 +18,7 @@ from runcost_action.agents.shared.contract import Agent, Format, Log
 from runcost_action.agents.shared.reconcile import reconcile
 from runcost_action.agents.shared.session import Damage, Session, gap
 from runcost_action.agents.shared.trace import Rules, Trace, Turn
+from runcost_action.agents.shared.work import grouped
 from runcost_action.files.listing import LogFile
 from runcost_action.files.records import Medium
 
@@ -33,41 +33,22 @@ _Logs = list[Log[State | Event]]
 
 
 def assemble(logs: _Logs) -> Iterator[Session | Damage]:
-    states, by_folder, stories = States(), _stored_events(logs), _Stories()
+    states, event_files = States(), EventFiles()
+    # Each stored event has a numbered file of its own, and only its folder says whose it is.
+    stored = sorted((log for log in logs if _is_stored_event(log.file)), key=lambda log: log.file.name)
+    by_folder = grouped(stored, lambda log: _folder_of(log.file))
     saved = [(log, fact) for log in logs for fact in log.facts if isinstance(fact, State)]
     saved.sort(key=lambda pair: (parent_of(pair[1]) is None, pair[0].file.size))
     traced = [Log(log.file, log.format, log.stage, states.traces(state)) for log, state in saved]
     for log in traced:
         event_logs = by_folder.pop(_folder_of(log.file), [])
         _add_events(log.facts[0], _events(event_logs), states.sessions)
-        stories.add(log, event_logs)
+        event_files.add(log, event_logs)
     printed = [[log] for log in logs if not _is_stored_event(log.file) and _events([log])]
     for event_logs in (*printed, *by_folder.values()):
         first = event_logs[0]
         traced.append(Log(first.file, first.format, first.stage, _output(_events(event_logs), states.sessions)))
-    return (stories.told(found) if isinstance(found, Session) else found for found in reconcile(RULES, traced))
-
-
-class _Stories:
-    """Points the page to the event files, since a state holds no text. An event in two copies is told once."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-        self._by_state: dict[tuple[LogFile, str | None], list[LogFile]] = defaultdict(list)
-        self._by_response: dict[str | None, LogFile] = {}
-
-    def add(self, state: Log[Trace], event_logs: _Logs) -> None:
-        for log in event_logs:
-            for event in _events([log]):
-                if event.id not in self._seen:
-                    self._seen.add(event.id)
-                    self._by_state[state.file, state.facts[0].session].append(log.file)
-                    self._by_response.setdefault(event.response, log.file)
-
-    def told(self, session: Session) -> Session:
-        files = [file for state, _ in session.transcripts for file in self._by_state.pop((state, session.id), [])]
-        usage = [replace(spent, file=self._by_response.get(spent.key, spent.file)) for spent in session.usage]
-        return replace(session, usage=usage, transcripts=tuple((file, "") for file in files or [session.file]))
+    return (event_files.told(found) if isinstance(found, Session) else found for found in reconcile(RULES, traced))
 
 
 def _events(logs: _Logs) -> list[Event]:
@@ -81,15 +62,6 @@ def _folder_of(file: LogFile) -> tuple[int, str]:
 
 def _is_stored_event(file: LogFile) -> bool:
     return file.name.rpartition("/")[2].startswith("event-")
-
-
-def _stored_events(logs: _Logs) -> dict[tuple[int, str], _Logs]:
-    """Each event has a numbered file of its own, and only its folder says whose it is."""
-    by_folder = defaultdict(list)
-    for log in sorted(logs, key=lambda log: log.file.name):
-        if _is_stored_event(log.file):
-            by_folder[_folder_of(log.file)].append(log)
-    return by_folder
 
 
 def _add_events(trace: Trace, events: list[Event], saved: dict[str, str]) -> None:
@@ -106,6 +78,7 @@ def _add_events(trace: Trace, events: list[Event], saved: dict[str, str]) -> Non
 
 
 def _output(events: list[Event], saved: dict[str, str]) -> list[Trace]:
+    """Events without a state beside them. They name no conversation, but a state that has their responses does."""
     responses = list(dict.fromkeys(event.response for event in events if event.response))
     if not responses:
         return []

@@ -1,10 +1,17 @@
 """OpenHands' events as a transcript. A stored event has a file of its own, and so a transcript of its own."""
 
+from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from runcost_action.agents.openhands.records import Event, State
+from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.session import Session
+from runcost_action.agents.shared.trace import Trace
 from runcost_action.agents.shared.transcript import Transcripts, text_of
+from runcost_action.files.listing import LogFile
 
 
 class _Content(Struct):
@@ -55,3 +62,25 @@ class EventNarrator:
             transcript.say("compaction", event.summary or "")
         else:
             transcript.say("error", event.error or event.detail or "")
+
+
+class EventFiles:
+    """Points the page to the event files, since a state holds no text. An event in two copies is told once."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._by_state: dict[tuple[LogFile, str | None], list[LogFile]] = defaultdict(list)
+        self._by_response: dict[str | None, LogFile] = {}
+
+    def add(self, state: Log[Trace], event_logs: list[Log[State | Event]]) -> None:
+        for log in event_logs:
+            for event in log.facts:
+                if isinstance(event, Event) and event.id not in self._seen:
+                    self._seen.add(event.id)
+                    self._by_state[state.file, state.facts[0].session].append(log.file)
+                    self._by_response.setdefault(event.response, log.file)
+
+    def told(self, session: Session) -> Session:
+        files = [file for state, _ in session.transcripts for file in self._by_state.pop((state, session.id), [])]
+        usage = [replace(spent, file=self._by_response.get(spent.key, spent.file)) for spent in session.usage]
+        return replace(session, usage=usage, transcripts=tuple((file, "") for file in files or [session.file]))

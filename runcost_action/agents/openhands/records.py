@@ -20,8 +20,10 @@ class Tokens(Struct, gc=False):
     response_id: str = ""
 
     def counts(self, cost: float | None) -> Counts:
+        # Older versions of LiteLLM leave cache writes out: 5,000 with 4,990 read and 300 written is a prompt of 5,300.
+        lacks_writes = 0 <= self.prompt_tokens - self.cache_read_tokens < self.cache_write_tokens
         return Counts.from_prompt(
-            self.prompt_tokens,
+            self.prompt_tokens + (self.cache_write_tokens if lacks_writes else 0),
             cache_read=self.cache_read_tokens,
             cache_write=self.cache_write_tokens,
             output=self.completion_tokens,
@@ -80,7 +82,7 @@ class State(Struct, tag=True, tag_field="fact", gc=False):
 class Resolution(Struct):
     """A line of the older issue resolver's `output.jsonl`."""
 
-    metrics: Metrics
+    metrics: Metrics | None  # None if the agent crashed.
     error: str | None = None
 
 
@@ -100,9 +102,11 @@ class Event(Struct, tag=True, tag_field="fact", gc=False):
 
 def scan_resolutions(records: Records[Resolution]) -> Iterator[State]:
     for line in records:
-        if usages := line.metrics.token_usages:
-            status = "error" if line.error else "finished"
-            yield State(usages[0].response_id, _Stats({"agent": line.metrics}), execution_status=status)
+        metrics = line.metrics or Metrics()
+        first_id = metrics.token_usages[0].response_id if metrics.token_usages else ""
+        # A finished conversation without usage makes a lower bound, which is due after a crash too.
+        status = "error" if line.error and metrics.token_usages else "finished"
+        yield State(first_id or f"line {records.offset}", _Stats({"agent": metrics}), execution_status=status)
 
 
 def scan_events(records: Records[WrittenEvent]) -> list[Event]:

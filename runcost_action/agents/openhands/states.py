@@ -98,6 +98,7 @@ class States:
                 pricing=pricing,
                 kind=kind,
             )
+            # An earlier copy knows the model better. One with other counts is another conversation's response.
             first = self._first_copies.setdefault(key, spent)
             if (first.prompt, first.output) != (spent.prompt, spent.output):
                 spent = replace(spent, key=f"{key} {trace.session}")

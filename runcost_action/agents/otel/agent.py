@@ -17,7 +17,7 @@ from runcost_action.agents.shared.trace import Rules, Subagent, Trace, Turn
 from runcost_action.agents.shared.work import grouped
 from runcost_action.files.listing import LogFile
 
-# Until an agent's span ends, its calls look like its parent's. So a subagent shares its parent's id in stored runs.
+# A subagent shares its parent's id, because a copy of the file from before its span ended shows them as one session.
 RULES = Rules(name="OpenTelemetry", observer=True, totals_hold_subagents=True)
 
 SPANS_MISSING = gap(
@@ -50,9 +50,10 @@ class _Tree:
         for span in self.in_order:
             self.places[span.key] = self._place(span)
             self.in_order += below.get(span.key, ())
+        self.responses = self._responses()
 
     def _place(self, span: Span) -> _Place:
-        outer = self._spans.get(span.parent or "")
+        outer = self._spans.get(span.parent) if span.parent else None
         if outer is None:  # An agent may be started by a span of another program's, such as a CI job's.
             is_cut = bool(span.parent) and span.role != "agent" and not span.has_remote_parent
             place = _Place(_session_of_top(span), is_cut=is_cut)
@@ -68,22 +69,23 @@ class _Tree:
             return place._replace(session=span.key, parent=place.session)
         return place
 
-    def responses(self) -> list[Span]:
-        """A framework and the library under it may each write a span for one response, and an agent's is a sum."""
-        repeats: set[str] = set()
-        sums: set[str | None] = set()
+    def _responses(self) -> list[Span]:
+        """One span for each innermost call that has counts. Those above it hold the same response, or a sum."""
+        responses = []
+        above_counts: set[str | None] = set()
         for span in reversed(self.in_order):
-            outer = self.places[span.key].call
-            if outer and span.role == "call" and span.counts and _is_same_response(outer, span):
-                repeats.add(span.key)
-            elif span.key in sums or (span.counts and span.role in ("call", "agent")):
-                sums.add(span.parent)
-        calls = (span for span in self.in_order if span.counts and span.role in ("call", "agent"))
-        return [span for span in calls if span.key not in repeats and span.key not in sums]
+            if span.counts and span.key not in above_counts:
+                copies = [span]  # A framework and the library under it may each write a span for one response.
+                while (outer := self.places[copies[0].key].call) and _is_same_response(outer, span):
+                    copies.insert(0, outer)
+                responses.append(max(copies, key=_fullness))
+            if span.counts or span.key in above_counts:
+                above_counts.add(span.parent)
+        return responses[::-1]
 
-    def span_without_usage(self, responses: list[Span]) -> Span | None:
+    def span_without_usage(self) -> Span | None:
         """A call that succeeded without counts, or an agent's span that holds more than all the calls."""
-        tokens = sum(span.counts.tokens for span in responses if span.counts)
+        tokens = sum(span.counts.tokens for span in self.responses if span.counts)
         above_counts = {span.parent for span in self.in_order if span.counts}
         for span in self.in_order:
             if span.counts and span.counts.tokens > tokens and span.role == "agent":
@@ -116,15 +118,19 @@ def assemble(logs: list[Log[Span]]) -> Iterator[Session | Damage]:
                 files[span.key] = log.file
                 spans.append(span)
     traces: dict[LogFile, dict[str, Trace]] = defaultdict(dict)
-    for of_trace in grouped(spans, lambda span: span.trace).values():
-        _add_tree(of_trace, files, traces)
+    trees = [_Tree(of_trace) for of_trace in grouped(spans, lambda span: span.trace).values()]
+    # A library that has lost its caller's context writes its copy of a response into a trace of its own.
+    copies = grouped((span for tree in trees for span in tree.responses), _key)
+    fullest = {max(of_response, key=_fullness) for of_response in copies.values()}
+    for tree in trees:
+        _add_tree(tree, [span for span in dict.fromkeys(tree.responses) if span in fullest], files, traces)
     return reconcile(RULES, [Log(log.file, log.format, log.stage, [*traces[log.file].values()]) for log in logs])
 
 
-def _add_tree(spans: list[Span], files: dict[str, LogFile], traces: dict[LogFile, dict[str, Trace]]) -> None:
+def _add_tree(
+    tree: _Tree, responses: list[Span], files: dict[str, LogFile], traces: dict[LogFile, dict[str, Trace]]
+) -> None:
     """Each response is a turn, which goes to its session's trace in the file that holds it."""
-    tree = _Tree(spans)
-    responses = _distinct(tree.responses())
     last_turns: dict[str, Turn] = {}
 
     def add(span: Span, turn: Turn) -> Trace:
@@ -150,14 +156,12 @@ def _add_tree(spans: list[Span], files: dict[str, LogFile], traces: dict[LogFile
             turn.outcome, turn.ended = "failed" if span.has_failed else "completed", span.ended
             if place.parent in last_turns:
                 last_turns[place.parent].subagents.append(Subagent(place.session, place.started_by))
-    if lacking := tree.span_without_usage(responses):
+    if lacking := tree.span_without_usage():
         add(lacking, Turn(f"{lacking.key} rest")).caveats = (SPANS_MISSING,)
 
 
-def _distinct(responses: list[Span]) -> list[Span]:
-    """Of spans that name one response without one being under the other, that with a cost says the most."""
-    by_key = grouped(responses, _key).values()
-    return [max(copies, key=lambda span: bool(span.counts and span.counts.cost)) for copies in by_key]
+def _fullness(span: Span) -> tuple[bool, bool]:
+    return bool(span.counts and span.counts.cost), bool(span.model)
 
 
 def _key(span: Span) -> str:

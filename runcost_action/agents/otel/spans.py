@@ -38,10 +38,12 @@ _FIELDS = {
     "gen_ai.usage.cache_read.input_tokens": "cache_read",
     "gen_ai.usage.cache_read_input_tokens": "cache_read",
     "gen_ai.usage.details.cache_read_tokens": "cache_read",
+    "gen_ai.usage.details.cache_read_input_tokens": "cache_read",
     "gen_ai.usage.cache_creation.input_tokens": "cache_write",
     "gen_ai.usage.cache_write.input_tokens": "cache_write",
     "gen_ai.usage.cache_creation_input_tokens": "cache_write",
     "gen_ai.usage.details.cache_write_tokens": "cache_write",
+    "gen_ai.usage.details.cache_creation_input_tokens": "cache_write",
     "gen_ai.usage.reasoning.output_tokens": "reasoning",
     "anthropic.usage.cache_creation.ephemeral_1h_input_tokens": "cache_write_1h",
     "openai.response.service_tier": "service_tier",
@@ -104,8 +106,13 @@ class WrittenSpan(Struct, rename="camel", gc=False):
         return _milliseconds(self.end_time_unix_nano, self.end_time)
 
 
+class _Library(Struct, frozen=True, gc=False):
+    name: str = ""
+
+
 class _Scope(Struct, gc=False):
     spans: list[WrittenSpan] = []
+    scope: _Library = _Library()
 
 
 class _Batch(Struct, rename="camel", gc=False):
@@ -153,7 +160,8 @@ def values_of(attributes: list[_Pair] | dict[str, Raw] | None, fields: dict[str,
 def scan_spans(records: Records[Line]) -> Iterator[Span]:
     for line in records:
         for batch in line.batches():
-            for written in (written for scope in batch.scope_spans for written in scope.spans):
+            # gh-aw's own spans repeat the sum of its token log, and call it one `chat`.
+            for written in (each for part in batch.scope_spans if part.scope.name != "gh-aw" for each in part.spans):
                 try:
                     values = values_of(batch.resource.attributes, _FIELDS) | values_of(written.attributes, _FIELDS)
                     yield _span(written, msgspec.convert(values, _Attributes, strict=False), records.offset)
@@ -163,7 +171,10 @@ def scan_spans(records: Records[Line]) -> Iterator[Span]:
 
 def _span(written: WrittenSpan, attributes: _Attributes, offset: int) -> Span:
     counts = None
-    if attributes.prompt is not None or attributes.output is not None:
+    has_counts = attributes.prompt is not None or attributes.output is not None
+    # Libraries that are older than the conventions name no operation.
+    role = _ROLES.get(attributes.operation, "call" if has_counts and not attributes.operation else "other")
+    if has_counts and role in ("call", "agent"):
         in_credits = attributes.nano_credits / 1e9 * USD_PER_AI_CREDIT
         counts = Counts.from_prompt(
             attributes.prompt or 0,
@@ -173,8 +184,6 @@ def _span(written: WrittenSpan, attributes: _Attributes, offset: int) -> Span:
             cost=attributes.usd or in_credits or None,
             reasoning=attributes.reasoning,
         )
-    # Libraries that are older than the conventions name no operation.
-    role = _ROLES.get(attributes.operation, "call" if counts and not attributes.operation else "other")
     return Span(
         key=written.key,
         trace=written.trace_id,
