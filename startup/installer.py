@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from startup.cache import Cache
@@ -83,7 +84,7 @@ class Installer:
 
     def _with_pip(self, locks: Sequence[Path], target: Path) -> None:
         options = ["--no-compile", "--no-user", "--prefix=", "--no-input", "--disable-pip-version-check"]
-        self._install("pip", [sys.executable, "-I", "-X", "utf8", *self._pip(), "install", *options], locks, target)
+        self._install("pip", [sys.executable, "-I", "-X", "utf8", *self._pip, "install", *options], locks, target)
 
     def _install(
         self, name: str, command: list[str], locks: Sequence[Path], target: Path, cwd: Path | None = None
@@ -96,6 +97,7 @@ class Installer:
             )
             raise InstallError(cause, _INDEX_REMEDY)
 
+    @cached_property
     def _pip(self) -> list[str]:
         """Python's arguments for running pip, which also works straight from its wheel."""
         if not self._failure_of([sys.executable, "-I", "-c", "import pip"]):
