@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from math import fsum
+from math import fsum, isclose
 
 from msgspec.structs import replace
 
@@ -28,6 +28,12 @@ def tokens_in(cells: Iterable[Cell]) -> tuple[int, int]:
 def cost_in(cells: Iterable[Cell]) -> float:
     """For comparing two records of one session only, since it adds up currencies."""
     return round(fsum([cell.cost or 0 for cell in cells]), 9)
+
+
+def add_up_to(cells: Sequence[Cell], totals: Totals) -> bool:
+    cost = sum([each.amount for each in totals.costs])
+    is_same_cost = isclose(sum([cell.cost or 0 for cell in cells]), cost, abs_tol=1e-6)
+    return is_same_cost and tokens_in(cells) == (totals.prompt_tokens or 0, totals.output_tokens or 0)
 
 
 def is_spending(cell: Cell) -> bool:
@@ -81,16 +87,27 @@ def table_in(cells: Iterable[Cell], stage_order: Sequence[str] = ()) -> Table:
 
 
 def cells_of(table: Table) -> list[Cell]:
-    """The reverse of `table_in`. A table with no stages, as a run of format 1 is, gives cells with no stage."""
-    rows: list[tuple[str, str, Totals]] = [(s.stage, row.model, row) for s in table.stages for row in s.models]
-    cells = []
-    for stage, model, row in rows or [(NO_STAGE, UNKNOWN_MODEL, table)]:
-        marks = Cell(stage, model, None, None, None, row.complete, row.tokens_complete, row.list_price, row.unpriced)
-        cells.append(replace(marks, prompt_tokens=row.prompt_tokens, output_tokens=row.output_tokens))
-        cells += [replace(marks, cost=cost.amount, currency=cost.currency) for cost in row.costs]
+    """The reverse of `table_in`. Spending that is in no row, as that of a run of format 1, gets no stage."""
+    cells = [cell for stage in table.stages for row in stage.models for cell in _row_cells(stage.stage, row.model, row)]
+    if not cells:
+        cells = _row_cells(NO_STAGE, UNKNOWN_MODEL, table)
+    elif not add_up_to(cells, table):
+        cells += filter(is_spending, (_beyond(cell, cells) for cell in _row_cells(NO_STAGE, UNKNOWN_MODEL, table)))
     if not (table.complete and table.tokens_complete):
         cells.append(Cell(NO_STAGE, UNKNOWN_MODEL, complete=table.complete, tokens_complete=table.tokens_complete))
     return cells
+
+
+def _row_cells(stage: str, model: str, row: Totals) -> list[Cell]:
+    marks = Cell(stage, model, None, None, None, row.complete, row.tokens_complete, row.list_price, row.unpriced)
+    tokens = replace(marks, prompt_tokens=row.prompt_tokens, output_tokens=row.output_tokens)
+    return [tokens, *(replace(marks, cost=cost.amount, currency=cost.currency) for cost in row.costs)]
+
+
+def _beyond(total: Cell, parts: list[Cell]) -> Cell:
+    prompt, output = tokens_in(parts)
+    cost = fsum(part.cost or 0 for part in parts if part.currency == total.currency)
+    return _less(total, replace(total, prompt_tokens=prompt, output_tokens=output, cost=cost))
 
 
 def merged(cells: Iterable[Cell]) -> tuple[Cell, ...]:
@@ -126,7 +143,9 @@ def split(cells: Sequence[Cell], wanted: Sequence[Cell]) -> tuple[list[Cell], li
     for any_model in (False, True):
         for wanted_at, want in enumerate(still_wanted):
             for left_at, cell in enumerate(left):
-                if (any_model or cell.model == want.model) and is_spending(want) and is_spending(cell):
+                if not is_spending(want):
+                    break
+                if (any_model or cell.model == want.model) and is_spending(cell):
                     part = _part_of(cell, want)
                     if is_spending(part):
                         taken.append(part)

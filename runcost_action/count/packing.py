@@ -11,7 +11,6 @@ from runcost_action.count.sums import with_totals
 from runcost_action.report import Run
 
 _RAW_DEFLATE = -15
-_MOST_UNPACKED_BYTES = 4_000_000
 # Deflate starts from these common words, which halves a small record. Stored records need it: never change it.
 _WORDS = (
     b"pi-artifact-extraction pi-plan pi-development-environment pi-implementation Unknown model gemini-flash gpt-codex "
@@ -36,16 +35,17 @@ def pack(run: Run) -> str:
         for name, value in fields.items()
         if value not in (None, (), []) and not (run.spans and name in _FROM_SPANS)
     }
-    deflate = zlib.compressobj(9, wbits=_RAW_DEFLATE, zdict=_WORDS)
-    packed = deflate.compress(msgspec.json.encode(kept)) + deflate.flush()
-    return binascii.b2a_base64(packed, newline=False).decode().rstrip("=")
+    stored = msgspec.json.encode(kept)
+    text = _deflated(stored, zlib.Z_DEFAULT_STRATEGY)
+    # Huffman coding alone shrinks nothing more than eightfold, so `unpack` accepts it.
+    return text if len(stored) < _most_unpacked(text) else _deflated(stored, zlib.Z_HUFFMAN_ONLY)
 
 
 def unpack(text: str) -> Run | None:
     """None if the text is not a packed run."""
     inflate = zlib.decompressobj(_RAW_DEFLATE, zdict=_WORDS)
     try:
-        stored = inflate.decompress(binascii.a2b_base64(text + "=="), _MOST_UNPACKED_BYTES)
+        stored = inflate.decompress(binascii.a2b_base64(text + "=="), _most_unpacked(text))
         run = msgspec.convert(_FIGURES | msgspec.json.decode(stored, type=dict), Run)
     except (ValueError, zlib.error, msgspec.DecodeError, RecursionError):
         return None
@@ -54,3 +54,13 @@ def unpack(text: str) -> Run | None:
     cells = [cell for span in run.spans for cell in span.cells]
     table = table_in(cells, [cell.stage for cell in cells])
     return replace(with_totals(run, table), stages=table.stages)
+
+
+def _deflated(stored: bytes, strategy: int) -> str:
+    deflate = zlib.compressobj(9, wbits=_RAW_DEFLATE, strategy=strategy, zdict=_WORDS)
+    return binascii.b2a_base64(deflate.compress(stored) + deflate.flush(), newline=False).decode().rstrip("=")
+
+
+def _most_unpacked(text: str) -> int:
+    """Deflate can grow a thousandfold, so without a limit one description could unpack to gigabytes."""
+    return 1000 + 15 * len(text)

@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec.structs import asdict, replace
 
+from runcost_action.count.plausible import is_plausible
 from runcost_action.errors import ForgeError, SettingError
 from runcost_action.forge.client import Forge
 from runcost_action.forge.config import ForgeConfig
@@ -28,6 +29,7 @@ logger = logging.getLogger(__name__)
 VERSION = 2
 MAX_RECORD_BYTES = 4 * 2**20
 RACE_SECONDS = 240  # how long to keep trying while other jobs win
+_LONGEST_PAUSE_SECONDS = 25
 
 _MARKER = ".run-cost-ledger"
 _FIRST_FILES = {
@@ -128,16 +130,19 @@ class Ledger:
         """A push that fails while the branch moves has lost a race, and is tried again on top of the winner's."""
         started = monotonic()
         self._fetch(clone)
-        losses = 0
+        losses, slowest_attempt = 0, 0.0
         while changes := self._changes(runs, from_fork):
             files = {path: _encode(record) for path, record in changes.items()}
             try:
                 clone.push(files if self.exists else _FIRST_FILES | files, "Record the cost of a run [skip ci]")
             except TransientError:
                 losses += 1
-                # The writers spread out over more turns with each loss. A turn is one fetch and push.
-                turn = min(monotonic() - started, 2.0)
-                sleep(random.uniform(0, turn * min(losses + 1, 6)))
+                # Attempts that overlap have one winner, so the writers spread out over several attempts' time. The
+                # slowest is the measure, since a push that is refused at once says little of how long one takes.
+                slowest_attempt = max(slowest_attempt, monotonic() - started)
+                pause = random.uniform(0, min(slowest_attempt * (losses + 1), _LONGEST_PAUSE_SECONDS))
+                logger.info("The ledger did not take this run's record. Trying again in %.1f s.", pause)
+                sleep(pause)
                 parent, started = clone.tip, monotonic()
                 self._fetch(clone)
                 if clone.tip == parent:
@@ -253,9 +258,10 @@ def _encode(record: Record) -> bytes:
 def _decode(content: bytes) -> Record | str:
     content = content.removeprefix(b"\xef\xbb\xbf")
     try:
-        return msgspec.json.decode(content, type=Record)
+        record = msgspec.json.decode(content, type=Record)
     except (ValueError, RecursionError):
         with suppress(ValueError, RecursionError):
             if msgspec.json.decode(content, type=_Versioned).version > VERSION:
                 return "it needs a newer version of run-cost"
         return "it is damaged"
+    return record if is_plausible(record.run) else "it is damaged"

@@ -12,13 +12,13 @@ import zlib
 from typing import Literal, NamedTuple
 
 from runcost_action.count.packing import pack, unpack
+from runcost_action.count.plausible import is_plausible
 from runcost_action.render import markdown
 from runcost_action.report import Run
 
 Kind = Literal["run", "maybe"]
 
 NO_PULL_REQUEST = 0  # Markdown that was printed, not published, may be pasted into any pull request.
-LARGEST_FIGURE = 10**15  # Sums of larger ones could overflow.
 RECORD = re.compile(r"<!-- (run|maybe):2 (\d{1,18}) ([0-9a-f]{8}) ([\w+/]+) -->", re.ASCII)
 BLOCK_MARK = re.compile(r"<!-- block:2 \w* -->")
 
@@ -43,16 +43,7 @@ def read_record(comment: re.Match[str]) -> Record | None:
         run = unpack(packed)
     except OverflowError:
         return None
-    return Record(kind, int(pull_request), run) if run and _is_plausible(run) else None
-
-
-def _is_plausible(run: Run) -> bool:
-    """Anyone who edits a description can write a record with a right checksum. It must not break the arithmetic."""
-    rows = [run, *run.stages, *(row for stage in run.stages for row in stage.models)]
-    numbers = [number for row in rows for number in (row.prompt_tokens, row.output_tokens, row.estimated_cost_usd)]
-    numbers += [cost.amount for row in rows for cost in row.costs]
-    has_zone = run.started_at is None or run.started_at.tzinfo is not None
-    return has_zone and all((number or 0) <= LARGEST_FIGURE for number in numbers)
+    return Record(kind, int(pull_request), run) if run and is_plausible(run) else None
 
 
 def block_mark(block: str) -> str:

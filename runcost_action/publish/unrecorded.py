@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from runcost_action.count.cells import tokens_in
+from runcost_action.count.plausible import LARGEST_FIGURE
 from runcost_action.count.sums import add_tables, add_up, as_run, model_row, stage_row, table_of, totals_of, with_totals
-from runcost_action.publish.records import LARGEST_FIGURE
 from runcost_action.render import figures, markdown
 from runcost_action.render.block import PATCHMILLS_AGENT
 from runcost_action.report import USD, Cost, Origin, Run, RunHashes, Totals
@@ -19,8 +21,8 @@ BLOCK_OF_AN_ISSUE = "Patchmill's runs"  # Newer Patchmill adds up all of an issu
 
 _COUNT = re.compile(r"(≥ )?(\d[\d,]{0,18})", re.ASCII)
 _AMOUNT = re.compile(r"(\$)?(\d[\d,]{0,18}(?:\.\d+)?)(?: ([^ (][^`]*))?", re.ASCII)
-_AGENTS = re.compile(r"The figures come from the logs of (.+?); ")
-_LINK = re.compile(r"\[(.*)\]\((\S+)\)")
+_AGENTS = re.compile(r"The figures come from the logs of (.{1,2000}?); ")
+_LINK = re.compile(r"\[(.*)\]\(([^\s(]+)\)")
 _STAGE_OF_LABEL = {label: stage for stage, label in KNOWN_STAGES.items()}
 # The last cell of a format 1 row: $0.0389 <!-- ffd3b6ec/1dc513ae cl 0.038895:USD -->
 _HASHES = r"[0-9a-f]*/[0-9a-f]*"
@@ -83,6 +85,16 @@ def is_shown_by(block: Run, runs: Sequence[Run]) -> bool:
     # Patchmill writes a block for its own run. It leaves out compactions, so it can be smaller than our count.
     is_patchmills = any(run.id and run.agents == (PATCHMILLS_AGENT,) for run in alike)
     return is_patchmills or not _exact_figures([block]).isdisjoint(_exact_figures(alike))
+
+
+def format_1_rows_within(rows: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    """The rows of format 1 whose very token counts are those of an earlier state of one of the runs.
+
+    A folder had two sessions when it was listed, and has three now. The row's tokens are the sum of the first two.
+    """
+    bare = [row for row in rows if row.stands_for and not row.spans]
+    parts = {pair for run in runs for pair in _earlier_figures(run)} if bare else set()
+    return [row for row in bare if (row.prompt_tokens, row.output_tokens) in parts]
 
 
 def may_be_part_of(block: Run, runs: Sequence[Run]) -> bool:
@@ -161,10 +173,20 @@ def _exact_figures(runs: Sequence[Run]) -> set[tuple[int | None, int | None]]:
     """Pairs of prompt and output tokens, which two unrelated runs are most unlikely to share."""
     rows = [row for run in runs for stage in run.stages for row in stage.models]
     pairs = [(totals.prompt_tokens, totals.output_tokens) for totals in (*runs, *rows)]
-    for span in (span for run in runs for span in run.spans):
-        pairs += [(cell.prompt_tokens, cell.output_tokens) for cell in span.cells]
-        pairs += [span.carried] if span.carried else []
+    for run in runs:
+        pairs += _earlier_figures(run)
+        pairs += [(cell.prompt_tokens, cell.output_tokens) for span in run.spans for cell in span.cells]
     return {pair for pair in pairs if all(pair)}
+
+
+def _earlier_figures(run: Run) -> set[tuple[int, int]]:
+    """The prompt and output tokens that the run's logs had after each session or stage, or before a resume."""
+    sessions = [tokens_in(span.cells) for span in sorted(run.spans, key=lambda span: span.start or 0)]
+    stages = [(stage.prompt_tokens or 0, stage.output_tokens or 0) for stage in run.stages]
+    pairs = {span.carried for span in run.spans if span.carried} | {*sessions, *stages}
+    for steps in (sessions, stages):
+        pairs.update(accumulate(steps, lambda so_far, step: (so_far[0] + step[0], so_far[1] + step[1])))
+    return {pair for pair in pairs if all(pair) and pair != (run.prompt_tokens, run.output_tokens)}
 
 
 def _tokens_by_row(runs: Sequence[Run]) -> Counter[tuple[str, ...]]:
