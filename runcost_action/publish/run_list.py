@@ -84,6 +84,7 @@ def with_runs(listed: RunList, runs: Sequence[Run]) -> RunList:
     doubtful = [*listed.doubtful, *(block for block in blocks if unrecorded.may_be_part_of(block, old_enough))]
     found = [block for block in (*blocks, *listed.doubtful) if any(unrecorded.same_tokens(block, run) for run in runs)]
     found += [block for block in blocks if unrecorded.is_shown_by(block, old_enough)]
+    found += unrecorded.format_1_rows_within(listed.runs, runs)
     return listed._replace(
         runs=_each_once(run for run in (*listed.runs, *runs) if run not in found and run not in doubtful),
         doubtful=_each_once(block for block in doubtful if block not in found),

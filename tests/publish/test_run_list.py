@@ -152,7 +152,7 @@ def test_overlapping_uploads_give_one_total_in_any_order(sequence, field, expect
 
 def test_marks_and_odd_currencies_survive_in_the_list(run):
     odd = totals_of(prompt_tokens=5, output_tokens=5, costs=[Cost(2, "--> | @x")], list_price=True, complete=False)
-    body = publish("", run(1), replace(PI, runs=(replace(as_run(odd), id="odd"),)), run(2, 4))
+    body = publish("", run(1), replace(PI, stages=(), runs=(replace(as_run(odd), id="odd"),)), run(2, 4))
     assert total(body).costs == (Cost(5, "USD"), Cost(2, "--> | @x"))
     assert (total(body).complete, total(body).list_price) == (False, True)
 
@@ -354,6 +354,17 @@ class TestStoredFormats:
         assert body.endswith(BLOCK.end)
         assert "| [run-1790970000000](https://forge.example/demo/demo/actions/runs/3) | — | — | 1,000 |" in body
         assert headline(publish(body, CLAUDE)) == "≥ ~$1.6865 over 6 runs"
+
+    @pytest.mark.parametrize("listed", [1, 2])
+    def test_a_folder_that_grew_since_format_1_listed_it_counts_once(self, run, tmp_path, listed):
+        for number in (1, 2, 3):
+            run(number)
+        row = (
+            f"| Old | {123 * listed} | {sum(range(listed + 1))} | ${listed}.0000 <!-- /1dc513ae n {listed}.0:USD --> |"
+        )
+        body = publish(f"{HISTORY.start}\n{row}\n{HISTORY.end}", summarize(tmp_path))
+        assert usd(body) == 3
+        assert total(body).complete
 
     @pytest.mark.parametrize(
         ("old", "new"),
