@@ -12,37 +12,39 @@ _UNLISTED = -1
 
 
 def join_bundled(claims: list[Claim]) -> list[Claim]:
-    """Bundles each run's spans of the sessions that some run has in a bundle."""
+    """Bundles each run's spans of the sessions that some run has in a bundle, and of those sessions' relatives."""
     bundles = [claim.span for claim in claims if claim.span.sessions is not None]
     if not bundles:
         return claims
-    groups = linked(sessions_in(bundle) for bundle in bundles)
-    group_of = {name: group[0] for group in groups for index in group for name in sessions_in(bundles[index])}
-    unnamed = [claim.span for claim in claims if claim.span.unnamed and claim.span.sessions is None]
+    kept = [claim for claim in claims if not claim.span.session and claim.span.sessions is None]
+    claims = [claim for claim in claims if claim.span.session or claim.span.sessions is not None]
+    unnamed = [span for claim in claims for span in _parts(claim) if span.unnamed and span.sessions is None]
     # A bundle that does not name all its sessions may hold anything from its time. So may one beside an unnamed span.
     vague = [bundle for bundle in bundles if not bundle.sessions or bundle.unnamed or _meets(bundle, unnamed)]
-    kept, members = [], defaultdict(list)
-    for claim in claims:
-        span = claim.span
-        if not span.session and span.sessions is None:
-            kept.append(claim)
-        elif _meets(span, vague):
-            members[claim.run, _UNLISTED].append(claim)
-        elif listed := [group_of[name] for name in (*sessions_in(span), *relatives_of(span)) if name in group_of]:
-            members[claim.run, listed[0]].append(claim)
-        else:
-            kept.append(claim)
-    for (run, group), joining in members.items():
-        bundle = bundled([claim.span for claim in joining])
-        kept.append(
-            Claim(
-                run,
-                replace(bundle, sessions="") if group == _UNLISTED else bundle,
-                joined_from=[span for claim in joining for span in claim.joined_from or [claim.span]],
-                unsure=any(claim.unsure for claim in joining),
-            )
-        )
+    members = defaultdict(list)
+    for family in linked(map(_names, claims)):
+        has_bundle = any(claims[index].span.sessions for index in family)
+        for claim in (claims[index] for index in family):
+            if _meets(claim.span, vague):
+                members[claim.run, _UNLISTED].append(claim)
+            elif has_bundle:
+                members[claim.run, family[0]].append(claim)
+            else:
+                kept.append(claim)
+    for (run, family_id), joining in members.items():
+        parts = [span for claim in joining for span in _parts(claim)]
+        bundle = replace(bundled(parts), sessions="") if family_id == _UNLISTED else bundled(parts)
+        kept.append(Claim(run, bundle, joined_from=parts, unsure=any(claim.unsure for claim in joining)))
     return kept
+
+
+def _parts(claim: Claim) -> list[Span]:
+    """The run's own spans. A session's subagents may have been joined to it by now."""
+    return list(claim.joined_from or [claim.span])
+
+
+def _names(claim: Claim) -> set[str]:
+    return {name for span in _parts(claim) for name in (*sessions_in(span), *relatives_of(span))}
 
 
 def _meets(span: Span, others: list[Span]) -> bool:

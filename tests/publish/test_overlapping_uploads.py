@@ -1,12 +1,14 @@
 """Publishing any parts of the sample logs, one after another, gives the total of one report over all of them."""
 
 import shutil
+from itertools import permutations
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runcost_action import RunCostError, summarize
+from runcost_action.count.overlap import settle, shortened, total_of
 from tests.logs import FIXTURES
 from tests.publish.test_run_list import publish, total
 
@@ -63,3 +65,11 @@ def test_a_fork_that_only_a_later_upload_reveals_is_counted_once(beside):
     outputs, whole = [summarize(sample / name) for name in ("plan", "build", "review")], summarize(sample, *beside)
     for reports in ([*outputs, whole], [whole, *outputs]):
         assert total(publish("", *reports)).prompt_tokens == whole.prompt_tokens
+
+
+@pytest.mark.parametrize("sample", ["pi/subagent-fork.latest", "pi/subagent-fresh.latest"])
+def test_a_shortened_record_is_never_added_to_a_log_that_it_shares_spending_with(sample):
+    runs = [summarize(log).runs[0] for log in sorted((FIXTURES / sample).rglob("*.jsonl"))]
+    for one, other in permutations(runs, 2):
+        exact = total_of(settle([one, other])).prompt_tokens
+        assert total_of(settle([shortened(one, 0), other])).prompt_tokens <= exact
