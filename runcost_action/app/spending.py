@@ -10,14 +10,14 @@ from msgspec import Struct
 from runcost_action.agents.registry import home_folders
 from runcost_action.app.settings import one_of
 from runcost_action.count.budget import Budget, Verdict, judge
-from runcost_action.count.cells import table_in
+from runcost_action.count.cells import LOWER_BOUND, table_in
 from runcost_action.errors import NoUsageError, SettingError
 from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
 from runcost_action.load.reading import read_sources
 from runcost_action.load.workers import Progress
 from runcost_action.runs.choosing import Selection
-from runcost_action.spend.expenses import Expenses
+from runcost_action.spend.expenses import UNDATED, Expenses
 from runcost_action.spend.groups import group
 from runcost_action.spend.logs import log_expenses
 from runcost_action.spend.period import Period, parse_period
@@ -87,7 +87,11 @@ def gather(
 def verdict_on(budget: Budget, expenses: Expenses, spending: Spending) -> Verdict:
     if not budget:
         return Verdict([])
-    return judge(budget, spending, table_in(cell for item in expenses.items for cell in item.cells))
+    verdict = judge(budget, spending, table_in(cell for item in expenses.items for cell in item.cells))
+    if verdict.standing == "over" and UNDATED in expenses.notices:  # Undated runs may be of another period.
+        dated = table_in([LOWER_BOUND, *(cell for item in expenses.items if item.day for cell in item.cells)])
+        return judge(budget, dated, dated)
+    return verdict
 
 
 def _home_folders(environ: Mapping[str, str]) -> list[str]:

@@ -1,21 +1,30 @@
 """What a repository's descriptions and ledger say was spent, each run once."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from datetime import datetime, time
+from datetime import date, datetime, time
+from typing import NamedTuple
 
 from runcost_action.count.cells import LOWER_BOUND
 from runcost_action.count.overlap import Share, settle
+from runcost_action.count.same_run import hashes_in, hashes_of, size_of
+from runcost_action.count.spans import sessions_in
 from runcost_action.errors import ForgeError
 from runcost_action.forge.client import Forge
 from runcost_action.forge.records import PullRequest
 from runcost_action.publish.ledger import Ledger, owners
 from runcost_action.publish.run_list import read_runs
-from runcost_action.report import Notice, Run
-from runcost_action.spend.expenses import Expense, Expenses, of_shares
-from runcost_action.spend.period import Period
+from runcost_action.report import Run
+from runcost_action.spend.expenses import Expense, Expenses, of_share, unread_notices
+from runcost_action.spend.period import Calendar, Period
 from runcost_action.spend.spending import PullRequestFacts
 
-_MOST_NAMED = 20
+_MOST_CELLS_OF_A_FORK = 3000  # Comparing cells can take time by the square of their number.
+
+
+class _Entry(NamedTuple):
+    run: Run
+    pull_request: int | None  # The one that the record points to.
 
 
 def repository_expenses(forge: Forge, ledger_name: str, period: Period, progress: Callable[[int], None]) -> Expenses:
@@ -27,24 +36,100 @@ def repository_expenses(forge: Forge, ledger_name: str, period: Period, progress
         pulls[pull.number] = pull
         progress(len(pulls))
 
-    # Each record of a run, with the pull request that it points to. Only a job can write to the ledger, so it is first.
-    records: list[tuple[Run, int | None]] = []
-    unread: list[tuple[str, int | None]] = []
-    if ledger:
-        stored = ledger.records
-        records += zip([record.run for record in stored], owners(stored, pulls.values()), strict=True)
-        unread += [(problem, None) for problem in ledger.unread]
-    for number in sorted(pulls):
-        listed = read_runs(pulls[number].body or "", number)
-        records += [(run, number) for run in listed.runs]
-        if listed.unreadable:
-            unread.append((f"A run in the description of pull request {number} could not be read or counted.", number))
+    stored = ledger.records if ledger else []
+    in_ledger = [
+        _Entry(record.run, owner) for record, owner in zip(stored, owners(stored, pulls.values()), strict=True)
+    ]
+    unread: list[tuple[str, int | None]] = [(problem, None) for problem in ledger.unread] if ledger else []
+    in_descriptions, in_doubt = _listed_in(pulls)
+    shares, in_doubt_too = _settle(in_ledger, _without_repeated_folds(in_descriptions, in_ledger), pulls)
+    for number in sorted(in_doubt | in_doubt_too):
+        unread.append((f"A run in the description of pull request {number} could not be read or counted.", number))
 
-    shares = settle([run for run, _ in records])
-    items = of_shares(shares, [_pull_request_of(share, records) for share in shares])
+    calendar = Calendar()
+    items = [expense for share, number in shares for expense in of_share(share, number, calendar)]
+    too_new = {number for number, pull in pulls.items() if _was_opened_after(pull, period.until)}
+    items = [item for item in items if item.day or item.pull_request not in too_new]
     items += [Expense(cells=[LOWER_BOUND], pull_request=number) for _, number in unread]
     facts = {number: _facts(pull) for number, pull in pulls.items()}
-    return Expenses(items, _notices([problem for problem, _ in unread]), facts)
+    return Expenses(items, unread_notices([problem for problem, _ in unread]), facts)
+
+
+def _listed_in(pulls: dict[int, PullRequest]) -> tuple[list[_Entry], set[int]]:
+    """The runs in the descriptions, and the pull requests with a run that is left out."""
+    entries, in_doubt = [], set()
+    for number in sorted(pulls):
+        listed = read_runs(pulls[number].body or "", number)
+        cells = sum(len(span.cells) + 1 for run in listed.runs for span in run.spans)
+        is_too_large = pulls[number].from_fork and cells > _MOST_CELLS_OF_A_FORK
+        if listed.unreadable or is_too_large:
+            in_doubt.add(number)
+        if not is_too_large:
+            entries += [_Entry(run, number) for run in listed.runs]
+    return entries, in_doubt
+
+
+def _without_repeated_folds(listed: list[_Entry], in_ledger: list[_Entry]) -> list[_Entry]:
+    """A row of several runs would merge their records in the ledger, which have each run's date and workflow."""
+    if not any(len(entry.run.stands_for) > 1 for entry in listed):
+        return listed
+    stored = {hashes_of(entry.run) for entry in in_ledger}
+    return [entry for entry in listed if not (entry.run.stands_for and stored.issuperset(entry.run.stands_for))]
+
+
+def _settle(
+    in_ledger: list[_Entry], listed: list[_Entry], pulls: dict[int, PullRequest]
+) -> tuple[list[tuple[Share, int | None]], set[int]]:
+    """Each run with its pull request, and the pull requests whose runs could not all be counted.
+
+    Anyone can open a pull request from a fork, and write records that claim to hold other runs. So the repository's
+    own records are counted first, and alone. A fork's can then add runs, and can change none of those.
+    """
+    forks = {number for number, pull in pulls.items() if pull.from_fork}
+    own = [entry for entry in (*in_ledger, *listed) if entry.pull_request not in forks]
+    shares = [(share, _pull_request_of(share, own)) for share in settle([entry.run for entry in own])]
+    in_doubt = set()
+    stored_for, listed_on = _by_fork(in_ledger, forks), _by_fork(listed, forks)
+    holders = defaultdict(list)
+    for entry in own if stored_for or listed_on else ():
+        for key in _keys(entry.run):
+            holders[key].append(entry.run)
+    for number in sorted({*stored_for, *listed_on}):
+        earlier: list[Run] = []
+        for runs in (stored_for[number], listed_on[number]):  # Its author can edit the description, but not the ledger.
+            related = dict.fromkeys(other for run in runs for key in _keys(run) for other in holders.get(key, ()))
+            added, is_whole = _added_by(runs, [*related, *earlier])
+            shares += [(share, number) for share in added]
+            earlier += runs
+            if not is_whole:
+                in_doubt.add(number)
+    return shares, in_doubt
+
+
+def _by_fork(entries: list[_Entry], forks: set[int]) -> defaultdict[int, list[Run]]:
+    runs = defaultdict(list)
+    for run, number in entries:
+        if number is not None and number in forks:
+            runs[number].append(run)
+    return runs
+
+
+def _keys(run: Run) -> set[str]:
+    """Two records with none of these in common are of different runs."""
+    names = {name for hashes in hashes_in(run) for name in (hashes.id, hashes.fingerprint)}
+    return names.union(*map(sessions_in, run.spans)) - {""}
+
+
+def _added_by(runs: list[Run], counted: list[Run]) -> tuple[list[Share], bool]:
+    """The shares of those runs that are not `counted` already, and whether that leaves none of their spending out."""
+    added, is_whole = [], True
+    for share in settle([*counted, *runs], paid_first=len(counted)):
+        repeated = [counted[index] for index in share.sources if index < len(counted)]
+        if not repeated:
+            added.append(share)
+        elif size_of(share.own)[0] > sum(size_of(run)[0] for run in repeated):
+            is_whole = False
+    return added, is_whole
 
 
 def _read_ledger(forge: Forge, name: str) -> Ledger:
@@ -58,21 +143,20 @@ def _read_ledger(forge: Forge, name: str) -> Ledger:
     return ledger
 
 
-def _pull_request_of(share: Share, records: list[tuple[Run, int | None]]) -> int | None:
+def _pull_request_of(share: Share, entries: list[_Entry]) -> int | None:
     """A planning run is listed on its own pull request and on the one that closes its issue. It counts for its own."""
-    holders = [number for index in share.sources if (number := records[index][1])]
+    sources = [entries[index] for index in share.sources]
+    folds = [entry for entry in sources if len(entry.run.stands_for) > 1]  # One planning run does not take them along.
+    holders = [entry.pull_request for entry in folds or sources if entry.pull_request]
     own = share.run.origin.pull_request if share.run.origin else None
     return own if own in holders else next(iter(holders), None)
+
+
+def _was_opened_after(pull: PullRequest, day: date | None) -> bool:
+    return day is not None and pull.created_at is not None and pull.created_at.astimezone().date() > day
 
 
 def _facts(pull: PullRequest) -> PullRequestFacts:
     if pull.merged_at:
         return PullRequestFacts(pull.title, pull.html_url, "merged", pull.merged_at.astimezone().date())
     return PullRequestFacts(pull.title, pull.html_url, "open" if pull.state == "open" else "closed")
-
-
-def _notices(problems: list[str]) -> list[Notice]:
-    messages = problems[:_MOST_NAMED]
-    if len(problems) > _MOST_NAMED:
-        messages.append(f"{len(problems) - _MOST_NAMED:,} more records could not be read.")
-    return [Notice("unread-record", message) for message in messages]

@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from datetime import date
+from itertools import cycle
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.count.cells import cells_of, is_spending
+from runcost_action.count.cells import add_up_to, cells_of, is_spending
 from runcost_action.count.overlap import Share
 from runcost_action.load.reading import Reading
-from runcost_action.report import Cell, Notice, Origin, Run
+from runcost_action.report import Cell, Notice, Origin, Run, Span
 from runcost_action.spend.period import Calendar, Period
 from runcost_action.spend.spending import PullRequestFacts
 
+_MOST_NAMED = 20
 UNDATED = Notice(
     "undated", "Some runs have no date, as those published by run-cost 1.0 do. They are counted whatever the period."
 )
@@ -50,6 +52,13 @@ class Expenses(NamedTuple):
         return self._replace(items=items, notices=notices, period=period)
 
 
+def unread_notices(problems: list[str]) -> list[Notice]:
+    messages = problems[:_MOST_NAMED]
+    if len(problems) > _MOST_NAMED:
+        messages.append(f"{len(problems) - _MOST_NAMED:,} more records could not be read.")
+    return [Notice("unread-record", message) for message in messages]
+
+
 def expense_of(run: Run, cells: Sequence[Cell], day: date | None) -> Expense:
     """The expense of a run that is known by its record."""
     origin = run.origin or Origin()
@@ -64,11 +73,23 @@ def expense_of(run: Run, cells: Sequence[Cell], day: date | None) -> Expense:
     )
 
 
-def of_shares(shares: Sequence[Share], pull_requests: Sequence[int | None]) -> list[Expense]:
-    """Records are dated by their start. `pull_requests` has the one that each share is put down to."""
-    calendar = Calendar()
-    expenses = []
-    for number, (share, pull_request) in enumerate(zip(shares, pull_requests, strict=True)):
-        expense = expense_of(share.run, cells_of(share.own), calendar.day_of(share.run.started_at))
-        expenses.append(replace(expense, run=number, pull_request=pull_request))
-    return expenses
+def of_share(share: Share, pull_request: int | None, calendar: Calendar) -> list[Expense]:
+    """A record is dated by its start. A row of several runs has no one start, so its sessions are dated instead."""
+    run, cells = share.run, cells_of(share.own)
+    expense = replace(expense_of(run, cells, calendar.day_of(run.started_at)), run=object(), pull_request=pull_request)
+    if len(run.stands_for) <= 1:
+        return [expense]
+    dated = [(span.cells, _day_of(span, calendar)) for span in run.spans]
+    if not (share.is_settled and add_up_to([cell for span in run.spans for cell in span.cells], share.own) and dated):
+        dated = [(tuple(cells), None)]
+    # The row does not say which sessions made up a run, so they are dealt out to keep the number of runs.
+    runs = cycle([object() for _ in run.stands_for])
+    return [replace(expense, cells=part, day=day, run=next(runs), workflow=None) for part, day in dated]
+
+
+def _day_of(span: Span, calendar: Calendar) -> date | None:
+    """None also for a span of many sessions from more than one day."""
+    if not (span.start and span.end):
+        return None
+    day = calendar.day_at(span.start)
+    return day if span.sessions is None or day == calendar.day_at(span.end) else None

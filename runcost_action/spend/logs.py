@@ -1,19 +1,27 @@
 """Expenses from logs and saved reports."""
 
 from collections.abc import Iterable
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Session
+from runcost_action.count.cells import LOWER_BOUND
 from runcost_action.count.items import itemize
+from runcost_action.count.saved import load_report
+from runcost_action.errors import InputError, NoUsageError
 from runcost_action.load.reading import Reading
-from runcost_action.spend.expenses import Expense, Expenses, expense_of
+from runcost_action.spend.expenses import Expense, Expenses, expense_of, unread_notices
 from runcost_action.spend.period import Calendar
 
 
 def log_expenses(reading: Reading) -> Expenses:
     """Logs that name no run, such as those in a home folder, count as one run for each main session."""
-    items, notices = itemize(reading, Calendar().day_at)
+    readable, unread = _readable_reports(reading)
+    try:
+        items, notices = itemize(readable, Calendar().day_at)
+    except NoUsageError as error:
+        raise next(iter(unread.values()), error) from None
     mains = _main_sessions(item.session for item in items if item.session)
     # A Patchmill run that was blocked has no pull request of its own, and a later run of its issue may open one.
     origins = [item.run.origin for item in items if item.run.origin]
@@ -36,7 +44,22 @@ def log_expenses(reading: Reading) -> Expenses:
         if origin:
             expense = replace(expense, pull_request=origin.pull_request or of_issue.get(origin.issue or 0))
         expenses.append(expense)
+    if unread:
+        expenses.append(Expense(cells=[LOWER_BOUND]))
+        notices += unread_notices([f"The saved report {name} could not be read." for name in unread])
     return Expenses(expenses, notices, reading=reading)
+
+
+def _readable_reports(reading: Reading) -> tuple[Reading, dict[str, InputError]]:
+    """The reading without its damaged saved reports, and what is wrong with each of those, by its name."""
+    readable, unread = [], {}
+    for file, text in reading.saved_reports:
+        try:
+            load_report(file.name, text)
+            readable.append((file, text))
+        except InputError as error:
+            unread[PurePath(file.name).name] = error  # A job's summary shows no path.
+    return replace(reading, saved_reports=readable), unread
 
 
 def _main_sessions(sessions: Iterable[Session]) -> dict[str, Session]:

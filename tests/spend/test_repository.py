@@ -13,7 +13,11 @@ from runcost_action.app.result import Result
 from runcost_action.count.saved import dump_report
 from runcost_action.publish.options import Options
 from runcost_action.publish.revision import Revision
+from runcost_action.report import Origin
+from tests.lab.fake_forge import running_fake_forge
 from tests.logs import FIXTURES, codes
+from tests.publish.test_ledger import open_ledger
+from tests.publish.test_run_list import named, publish
 from tests.runner import run_action
 from tests.spend.months import Spent, sums, true_sums
 
@@ -49,6 +53,14 @@ def fill(forge, tmp_path):
         assert step.warnings == []
     forge.close_pr(1, merged=True)
     forge.close_pr(2)
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """For tests that change nothing on the forge."""
+    with running_fake_forge("github") as forge:
+        fill(forge, tmp_path_factory.mktemp("filled"))
+        yield forge
 
 
 def command(capsys, *arguments):
@@ -96,15 +108,72 @@ def test_format_1_rows_and_bare_blocks_are_undated(fake_github, use):
 
 
 def test_unreadable_records_are_named_and_the_rest_is_counted(fake_github, use, tmp_path):
-    fill(fake_github, tmp_path)
-    fake_github.add_files("costs", {"runs/00/torn.json": b'{"version":'})
+    fake_github.new_pr(publish("", summarize(RUNS[0].write(tmp_path)), pr=1))
+    fake_github.add_files("costs", {".run-cost-ledger": b"", "runs/00/torn.json": b'{"version":'})
     fake_github.new_pr("<!-- patchmill-run-cost:start -->")
     spending = summarize_spending(repo=use(fake_github), ledger="costs")
-    assert sums(spending) == true_sums(RUNS, "day")
+    assert sums(spending) == true_sums(RUNS[:1], "day")
     assert not spending.complete
     assert codes(spending) == ["unread-record"] * 2
     assert "runs/00/torn.json" in spending.notices[0].message
-    assert "pull request 4" in spending.notices[1].message
+    assert "pull request 2" in spending.notices[1].message
+
+
+def test_undated_runs_alone_put_no_period_over_budget(fake_github, use, tmp_path):
+    old = (FIXTURES / "version-1/description.md").read_text(encoding="utf-8")
+    fake_github.new_pr(old, created_at="2026-12-15T00:00:00Z", updated_at="2026-12-16T00:00:00Z")
+    for month, has_runs in (("2026-11", False), ("2026-12", True), ("2027-01", False)):
+        step = run_action(tmp_path, fake_github.environ(), spend_action, since=month, until=month, budget="0.1")
+        assert (step.outputs["runs"] != "0") == has_runs
+        assert step.outputs["over-budget"] == ("" if has_runs else "false")
+
+
+class TestARowOfSeveralRuns:
+    SPENT = tuple(Spent(f"2026-{10 + day % 3}-{1 + day // 3:02}T10:00", 1 + day / 64, pr=1) for day in range(54))
+
+    @pytest.fixture
+    def reports(self, tmp_path):
+        origin = Origin(workflow="Implement", pull_request=1)
+        return [named(summarize(run.write(tmp_path / str(run.cost))), origin=origin) for run in self.SPENT]
+
+    def test_keeps_each_runs_month_and_with_the_ledger_its_workflow(self, fake_github, use, reports):
+        runs = [report.runs[0] for report in reports]
+        fake_github.new_pr(publish("", reports[-1], pr=1, ledger=runs, limit=8000))
+        assert "45 earlier runs" in fake_github.body(1)
+        open_ledger(fake_github).store(runs)
+        for ledger in (None, "run-cost"):
+            spending = summarize_spending(repo=use(fake_github), ledger=ledger, by="month")
+            assert sums(spending) == true_sums(self.SPENT, "month")
+            assert spending.runs == 54
+        by_workflow = summarize_spending(repo=use(fake_github), ledger="run-cost", by="workflow")
+        assert sums(by_workflow) == true_sums(self.SPENT, "workflow")
+
+    def test_keeps_the_cost_of_its_format_1_rows(self, fake_github, use, reports):
+        old = (FIXTURES / "version-1/description.md").read_text(encoding="utf-8")
+        fake_github.new_pr(publish(old, reports[-1], pr=1, ledger=[report.runs[0] for report in reports]))
+        by_month = sums(summarize_spending(repo=use(fake_github), by="month"))
+        assert by_month == pytest.approx(true_sums(self.SPENT, "month") | {None: 1.61734375})
+
+
+def test_a_fork_that_lists_the_repositorys_runs_gains_none_of_them(fake_github, use, tmp_path):
+    on_issue, on_own, on_fork = (summarize(run.write(tmp_path / str(run.cost))) for run in RUNS[:3])
+    open_ledger(fake_github).store(named(on_issue, origin=Origin(issue=7)).runs)
+    fake_github.new_pr(publish("Closes #7", on_issue, on_own, on_fork, pr=1), head_repository="stranger/Demo")
+    fake_github.new_pr(publish("", on_own, pr=2))
+    spending = summarize_spending(repo=use(fake_github), ledger="run-cost", by="pr")
+    assert sums(spending) == {None: 1, "2": 2, "1": 4}
+    assert spending.complete
+
+
+def test_a_damaged_saved_report_is_named_and_alone_is_refused(tmp_path):
+    saved = dump_report(summarize(RUNS[1].write(tmp_path / "other")))
+    (RUNS[0].write(tmp_path / "input") / "saved.json").write_bytes(saved.replace(b"2.0", b"3.0", 1))
+    spending = summarize_spending(tmp_path / "input")
+    assert sums(spending) == true_sums(RUNS[:1], "day")
+    assert not spending.complete
+    assert "saved.json" in spending.notices[0].message
+    with pytest.raises(RunCostError, match="is not valid"):
+        summarize_spending(tmp_path / "input/saved.json")
 
 
 def test_a_mistyped_ledger_is_refused(fake_github, use):
@@ -119,9 +188,8 @@ def test_a_missing_permission_is_named(repo, use, monkeypatch):
         summarize_spending(repo=repo.name)
 
 
-def test_titles_stay_text_in_every_format(fake_github, use, tmp_path, capsys):
-    fill(fake_github, tmp_path)
-    arguments = "--repo", use(fake_github), "--by", "pr", "--format"
+def test_titles_stay_text_in_every_format(filled, use, capsys):
+    arguments = "--repo", use(filled), "--by", "pr", "--format"
     shown = {kind: command(capsys, *arguments, kind)[1] for kind in ("table", "markdown", "json", "csv", "html")}
     assert "<img src=x> [a](http://b)" in shown["table"]
     assert json.loads(shown["json"])["groups"][0]["title"] == HOSTILE
@@ -157,10 +225,9 @@ def test_output_never_replaces_a_log_or_a_saved_report(tmp_path, capsys):
     assert command(capsys, tmp_path, "-o", saved)[0] == 2
 
 
-def test_the_action_gives_the_same_and_holds_a_budget(fake_github, tmp_path):
-    fill(fake_github, tmp_path)
+def test_the_action_gives_the_same_and_holds_a_budget(filled, tmp_path):
     inputs = {"ledger": "costs", "by": "Month", "since": "2026-12", "budget": "$20", "html": "true"}
-    step = run_action(tmp_path, fake_github.environ(), spend_action, **inputs)
+    step = run_action(tmp_path, filled.environ(), spend_action, **inputs)
     assert step.exit_status == 0
     assert step.status == "totalled"
     assert (step.outputs["cost-usd"], step.outputs["runs"], step.outputs["over-budget"]) == ("30.0", "4", "true")
@@ -168,7 +235,7 @@ def test_the_action_gives_the_same_and_holds_a_budget(fake_github, tmp_path):
     assert "**$30.00** · 4 runs" in step.summary
     assert "**Over budget:**" in step.summary
     assert step.outputs["html-file"].endswith(".html")
-    assert run_action(tmp_path, fake_github.environ(), spend_action, fail_on="budget", **inputs).exit_status == 3
+    assert run_action(tmp_path, filled.environ(), spend_action, fail_on="budget", **inputs).exit_status == 3
 
 
 @pytest.mark.parametrize("inputs", [{"by": "project"}, {"by": "session"}, {"since": "soon"}, {"token": "wrong"}])
@@ -187,11 +254,11 @@ def test_the_action_shows_no_project(tmp_path):
 
 
 def test_the_action_under_act(act, repo, tmp_path):
-    fill(repo, tmp_path)
+    run_action(tmp_path, repo.environ(), path=RUNS[-1].write(tmp_path / "logs"), ledger="costs")
     steps = [
         {"uses": "patchmill/run-cost/spend@v1", "id": "spend", "with": {"ledger": "costs", "by": "pr"}},
         {"run": "echo spent ${{ steps.spend.outputs.cost-usd }} in ${{ steps.spend.outputs.runs }} runs"},
     ]
     done = act.run(steps, repo.environ())
     assert done.returncode == 0, done.stdout
-    assert "spent 31.0 in 5 runs" in done.stdout
+    assert "spent 16.0 in 1 runs" in done.stdout
