@@ -86,9 +86,10 @@ def relatives_of(span: Span) -> list[str]:
 
 
 def sessions_in(span: Span) -> set[str]:
-    """The start of the hash of each session that the span holds."""
+    """The start of the hash of each session that the span holds, and of its first response, which a fork copies."""
     if span.sessions is None:
-        return {span.session[:LISTED_HASH_LENGTH]}
+        opening = [hash_of(span.first + span.first_figures)] if span.first_figures else []
+        return {name[:LISTED_HASH_LENGTH] for name in (span.session, *opening)}
     starts = range(0, len(span.sessions), LISTED_HASH_LENGTH)
     return {span.sessions[start : start + LISTED_HASH_LENGTH] for start in starts}
 

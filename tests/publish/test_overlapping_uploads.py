@@ -73,3 +73,11 @@ def test_a_shortened_record_is_never_added_to_a_log_that_it_shares_spending_with
     for one, other in permutations(runs, 2):
         exact = total_of(settle([one, other])).prompt_tokens
         assert total_of(settle([shortened(one, 0), other])).prompt_tokens <= exact
+
+
+def test_a_forks_transcript_is_not_added_to_a_shortened_record_of_its_parent():
+    sample = FIXTURES / "agents/claude-transcript-resume-fork"
+    parent, fork = (summarize(log).runs[0] for log in sample.rglob("*.jsonl"))
+    both = total_of(settle([shortened(parent, 0), fork]))
+    assert both.prompt_tokens == max(parent.prompt_tokens, fork.prompt_tokens)
+    assert not both.complete
