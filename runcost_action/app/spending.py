@@ -70,7 +70,9 @@ def gather(
 ) -> Expenses:
     if query.paths and (query.repo or query.ledger):
         raise SettingError("`path` cannot be totalled together with a repository's records.", "Give one of the two.")
-    if query.repo or query.ledger:
+    if query.ledger and not query.repo:
+        raise SettingError("`ledger` is a branch of a repository, and none is named.", "Set `repo` to OWNER/NAME.")
+    if query.repo:
         from runcost_action.forge.client import connect
         from runcost_action.forge.config import repository_config
         from runcost_action.publish.repository import repository_expenses

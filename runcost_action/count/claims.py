@@ -65,7 +65,7 @@ def _share_out_session(claims: list[Claim], paid_first: int) -> None:
         span, size = claim.span, tokens_in(claim.span.cells)
         beginnings = [key for key in (span.first, span.spent_before) if key and key != FROM_THE_START]
         rivals = [*(by_beginning[key] for key in beginnings if key in by_beginning), *islice(counted, _MOST_RIVALS)]
-        # A run that has this very span has shown that its other spans are apart from it.
+        # One run's spans never overlap. So if a rival's run also holds a twin of this span, the rival is apart from it.
         relations = {
             rival: _relation(span, rival.span)
             for rival in rivals

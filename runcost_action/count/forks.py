@@ -38,8 +38,8 @@ def take_out_forked_history(claims: list[Claim]) -> None:
         may_carry = span.carried or span.start is None
         if not (fork and start and end and may_carry and start < fork.point):
             continue
-        # A reader has already compared what a fork says it carried with the rest of its own run. An output that
-        # says nothing is known to be a fork only from another run's log of it.
+        # A fork that reports `carried` was compared with the rest of its own run when its logs were read. An output
+        # that reports none was not: only another run's log of the same session shows that it is a fork.
         if span.carried and ending_at[fork.point].run == claim.run:
             continue
         history, before = _history(fork.point, ending_at), _history(start, ending_at)

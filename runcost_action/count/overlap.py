@@ -114,7 +114,7 @@ def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]]
 
 
 def _trimmed(run: Run, claims: list[Claim], is_unsettled: bool) -> Run:
-    """The run with the spans that are counted, and those that earn it a part of another run's."""
+    """The run without the spans that add nothing to it, so that a growing folder stores each session once."""
     ranks = {claim.run for claim in claims}
     spans: list[Span] = []
     for claim in claims:

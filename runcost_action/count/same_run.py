@@ -66,7 +66,7 @@ def _link_by_hashes(runs: Sequence[Run], keys: list[list[Hashable]]) -> None:
 
 
 def _link_by_figures(runs: Sequence[Run], keys: list[list[Hashable]]) -> None:
-    """A bare record is of the run with the same token counts, unless both are bare and have fingerprints."""
+    """Links a bare record to the run with the same token counts. Two bare ones with fingerprints go by those."""
     figures = [_figures(run) for run in runs]
     of_bare, of_others = set(), set()
     for run, of_run in zip(runs, figures, strict=True):
@@ -80,7 +80,11 @@ def _link_by_figures(runs: Sequence[Run], keys: list[list[Hashable]]) -> None:
 
 
 def _figures(run: Run) -> list[Hashable]:
-    """Patchmill's saved total leaves out compactions. So for it, and for the runs it may be of, one row is enough."""
+    """The token counts by which a bare record is recognised.
+
+    Patchmill's saved total leaves out compactions, so it can differ from our count of the same run. For such a total,
+    and for a run with an id, each row's counts are listed too: one equal row is enough.
+    """
     figures: list[Hashable] = [(run.prompt_tokens, run.output_tokens)] if run.prompt_tokens else []
     if not _has_fingerprint(run) or (run.spans and run.id):
         for stage in run.stages:

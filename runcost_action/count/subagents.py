@@ -76,12 +76,14 @@ def join_subagents(claims: list[Claim]) -> list[Claim]:
 
 
 def _highest_inclusive(span: Span, parents: dict[str, str], inclusive: set[str]) -> str | None:
-    above = []
+    highest, seen = None, {span.session}
     parent = parents.get(span.session)
-    while parent and parent != span.session and parent not in above:
-        above.append(parent)
+    while parent and parent not in seen:
+        seen.add(parent)
+        if parent in inclusive:
+            highest = parent
         parent = parents.get(parent)
-    return next((session for session in reversed(above) if session in inclusive), None)
+    return highest
 
 
 def _joined(claims: list[Claim]) -> Claim:

@@ -52,10 +52,6 @@ class PullRequest(Struct, frozen=True):
     content_version: int | None = None  # Gitea 1.26 and later refuse a write that echoes a stale one
 
     @property
-    def merged(self) -> bool:
-        return self.merged_at is not None
-
-    @property
     def branch(self) -> str:
         """The head's name. Once the branch is deleted, Forgejo and Gitea keep its name only in the label."""
         if self.head.ref.startswith("refs/pull/"):

@@ -13,6 +13,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from time import monotonic, sleep
 
 from runcost_action.errors import DescriptionError, RunCostError
@@ -63,7 +64,7 @@ class _Pace:
         self.is_crowded = False
 
     def oldest_usable_read(self) -> float:
-        """A slow read is no yardstick for itself, so only earlier reads count."""
+        """A slow forge gets longer. The latest read is left out, or one stalled read would excuse itself."""
         return _FRESH_SECONDS + 1.5 * min(self.reads[:-1], default=0)
 
     def pause(self) -> float:
@@ -84,7 +85,8 @@ class _Editor:
     ) -> None:
         self._forge = forge
         self._reference = reference
-        self._edit = edit
+        # A slow edit makes its read too old to write from. The next read is usually the same, and needs no new edit.
+        self._edit = lru_cache(maxsize=1)(edit)
         self._is_kept = is_kept
         self._pace = _Pace()
         self._watched: str | None = None  # The last text seen, if it had our rows.
@@ -145,6 +147,7 @@ class _Editor:
 
     def _write(self, pull: PullRequest, body: str) -> _Next:
         self.has_written = True
+        self._edit.cache_clear()  # By the next edit, other jobs' rows may have been seen.
         started = monotonic()
         try:
             saved = self._forge.set_description(pull, body)

@@ -108,7 +108,7 @@ class _Pipeline:
         accounts = self._count(sources, reading)
         report = accounts.report
         self._result.run_total = report.latest or report
-        self._judge(report, replace(report, complete=False))  # The description may list more runs.
+        self._judge(report, replace(report, complete=False))  # A lower bound, until the description has been read.
         self._host.save(report, reading)
         self._host.present(accounts, reading)
         return report

@@ -19,6 +19,7 @@ from runcost_action.spend.expenses import Expense, Expenses, of_share, unread_no
 from runcost_action.spend.period import Calendar, Period
 from runcost_action.spend.spending import PullRequestFacts
 
+_EARLIEST_DAY = date(1971, 1, 1)  # Not every system can put an earlier day in a time zone.
 _MOST_CELLS_OF_A_FORK = 3000  # Comparing cells can take time by the square of their number.
 
 
@@ -30,7 +31,7 @@ class _Entry(NamedTuple):
 def repository_expenses(forge: Forge, ledger_name: str, period: Period, progress: Callable[[int], None]) -> Expenses:
     """`progress` is told how many pull requests have been read."""
     ledger = _read_ledger(forge, ledger_name) if ledger_name else None
-    since = datetime.combine(period.since, time.min).astimezone() if period.since else None
+    since = datetime.combine(max(period.since, _EARLIEST_DAY), time.min).astimezone() if period.since else None
     pulls: dict[int, PullRequest] = {}
     for pull in forge.all_pull_requests(since):
         pulls[pull.number] = pull

@@ -11,6 +11,7 @@ from runcost_action.publish.options import Options, verdict_on
 from runcost_action.publish.records import NO_PULL_REQUEST, RECORD
 from runcost_action.publish.run_list import RunList, joined, read_description, with_block, with_runs
 from runcost_action.publish.run_table import RunTable, counted, reduced, render_history
+from runcost_action.publish.unrecorded import is_patchmills_for
 from runcost_action.render.block import render_block
 from runcost_action.render.markers import BLOCK, HISTORY
 from runcost_action.render.rows import Detail
@@ -80,6 +81,8 @@ class Revision:
     def _read(self, body: str) -> tuple[RunList, RunTable]:
         """What the body lists, and what it ought to."""
         listed, block = read_description(body, self._pull_request)
+        if block and is_patchmills_for(block, runs_of(self._report)):
+            block = None
         self._seen = with_block(with_runs(joined(listed, self._seen), self._runs), block)
         return listed, counted(self._seen)
 
@@ -89,6 +92,7 @@ def _same_cost(one: RunTable, other: RunTable) -> bool:
 
 
 def _essence(table: RunTable) -> object:
+    """What a write must keep. A row that gains spans is better evidence, although its figures stay the same."""
     total = table.total
     costs = [(cost.currency, round(cost.amount, 9)) for cost in total.costs]
     with_spans = sum(bool(share.run.spans) for share in table.shares)

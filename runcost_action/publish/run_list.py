@@ -75,7 +75,7 @@ def joined(one: RunList, other: RunList) -> RunList:
 
 
 def with_runs(listed: RunList, runs: Sequence[Run]) -> RunList:
-    """Add runs. A row that came from a block gives way to runs that hold it, or may."""
+    """Add runs. A row that was made from a block is dropped if they hold it, and set aside as doubtful if they may."""
     recorded = [run for run in listed.runs if not unrecorded.is_from_block(run)]
     blocks = [run for run in listed.runs if unrecorded.is_from_block(run)]
     # A block is older than the list, so a run that started after the list's first cannot hold it.
@@ -84,6 +84,7 @@ def with_runs(listed: RunList, runs: Sequence[Run]) -> RunList:
     doubtful = [*listed.doubtful, *(block for block in blocks if unrecorded.may_be_part_of(block, old_enough))]
     found = [block for block in (*blocks, *listed.doubtful) if any(unrecorded.same_tokens(block, run) for run in runs)]
     found += [block for block in blocks if unrecorded.is_shown_by(block, old_enough)]
+    found += [block for block in blocks if unrecorded.is_patchmills_for(block, old_enough)]
     found += unrecorded.format_1_rows_within(listed.runs, runs)
     return listed._replace(
         runs=_each_once(run for run in (*listed.runs, *runs) if run not in found and run not in doubtful),

@@ -43,7 +43,7 @@ class RunTable(NamedTuple):
     @property
     def is_shown(self) -> bool:
         """The block says all there is to say about a pull request's only run."""
-        # Patchmill's own block is expected beside its run, so a doubt about it waits for the second run.
+        # Patchmill's only run must look as Patchmill wrote it, so a doubtful block of its own is hidden until a second.
         has_doubt = any(run.agents != (PATCHMILLS_AGENT,) for run in self.doubtful)
         return self.run_count > 1 or has_doubt or bool(self.damaged)
 

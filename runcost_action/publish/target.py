@@ -25,7 +25,7 @@ class NoPullRequestError(ForgeError):
 
 
 class Target:
-    """The forge and the pull request. An error is kept until its answer is needed, so that the report comes first."""
+    """The forge and the pull request. An error in finding them is raised late, so that the report is saved first."""
 
     def __init__(self, configure: Callable[[], ForgeConfig], pr: str, branch: str = "", run_id: str = "") -> None:
         self._pr = pr
@@ -150,7 +150,7 @@ class Target:
         )
 
     def _has_earlier_pull_request(self, choices: list[Choice]) -> bool:
-        """A run that stopped may have opened one for its plan, or have worked on one that an earlier run opened."""
+        """A blocked Patchmill run may still have a pull request: its plan's, or one that an earlier run opened."""
         if self._forge is None or not any(choice.run.has_logs for choice in choices):
             return False
         if any(choice.run.pr_url for choice in choices):

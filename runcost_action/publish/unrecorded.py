@@ -80,11 +80,13 @@ def is_shown_by(block: Run, runs: Sequence[Run]) -> bool:
     alike = _of_its_agents(block, runs)
     if any(same_tokens(block, run) for run in runs) or (alike and same_tokens(block, add_up(alike))):
         return True
-    if not alike or not _fits_in(block, alike):
-        return False
-    # Patchmill writes a block for its own run. It leaves out compactions, so it can be smaller than our count.
-    is_patchmills = any(run.id and run.agents == (PATCHMILLS_AGENT,) for run in alike)
-    return is_patchmills or not _exact_figures([block]).isdisjoint(_exact_figures(alike))
+    return _fits_in(block, alike) and not _exact_figures([block]).isdisjoint(_exact_figures(alike))
+
+
+def is_patchmills_for(block: Run, published: Sequence[Run]) -> bool:
+    """Patchmill writes a block just before its run is published. It leaves out compactions, so it may be smaller."""
+    patchmills = [run for run in _of_its_agents(block, published) if run.id and run.agents == (PATCHMILLS_AGENT,)]
+    return bool(patchmills) and _fits_in(block, patchmills)
 
 
 def format_1_rows_within(rows: Sequence[Run], runs: Sequence[Run]) -> list[Run]:

@@ -7,8 +7,9 @@ from functools import cache
 from msgspec.structs import asdict, replace
 
 from runcost_action.count.cells import NO_STAGE, totals_in
+from runcost_action.count.notices import LIST_PRICE
 from runcost_action.count.sums import UNKNOWN_MODEL, add_up, totals_of
-from runcost_action.report import USD, Cell, Cost, Totals
+from runcost_action.report import USD, Cell, Cost, Notice, Totals
 from runcost_action.spend.expenses import Expense, Expenses
 from runcost_action.spend.spending import Group, Grouping, Spending, State, StateTotals
 
@@ -38,9 +39,17 @@ def group(expenses: Expenses, by: Grouping) -> Spending:
         runs=len(set().union(*runs.values())),
         groups=tuple(groups),
         states=_by_state(groups) if by == "pr" else (),
-        notices=tuple(dict.fromkeys(expenses.notices)),
+        notices=tuple(dict.fromkeys([*expenses.notices, *_on_marks(totals, expenses)])),
         **asdict(totals),
     )
+
+
+def _on_marks(totals: Totals, expenses: Expenses) -> Iterator[Notice]:
+    """Logs bring notices of their own. A repository's records keep only the marks."""
+    if expenses.reading is None and totals.list_price:
+        yield Notice(LIST_PRICE.code, LIST_PRICE.message)
+    if expenses.reading is None and not totals.complete:
+        yield Notice("lower-bound", "Figures marked ≥ or — hold runs that may have spent more than their logs show.")
 
 
 def _keyed(expenses: Iterable[Expense], by: Grouping) -> Iterator[tuple[str | None, Hashable, Sequence[Cell]]]:

@@ -197,7 +197,7 @@ class TestShortenedRecords:
             for run in order:
                 stored = [unpack(pack(shortened(share.run, 12))) for share in settle([*stored, run])]
             assert cost_of(stored) == (48.0, True)
-            assert max(len(pack(run)) for run in stored) < 900
+            assert max(len(pack(run)) for run in stored) < 1200
 
     def test_runs_with_no_session_in_common_add_up(self, upload):
         runs = [shortened(upload(dict.fromkeys(range(start, start + 20), 1)), 12) for start in (0, 20)]

@@ -107,7 +107,7 @@ def test_all_pull_requests_come_with_their_state_and_branch(any_forge):
     pulls = sorted(Client(any_forge.environ()).forge.all_pull_requests(), key=lambda pull: pull.number)
     assert [pull.branch for pull in pulls] == ["merged", "dropped", "open"]
     assert [pull.state for pull in pulls] == ["closed", "closed", "open"]
-    assert [pull.merged for pull in pulls] == [True, False, False]
+    assert [pull.merged_at is not None for pull in pulls] == [True, False, False]
     assert [pull.closed_at is None for pull in pulls] == [False, False, True]
     assert not any(pull.from_fork for pull in pulls)
     assert (pulls[0].title, pulls[0].body) == ("Is merged", "Text")

@@ -79,6 +79,15 @@ def test_an_edit_is_written_once(any_forge, body):
     assert any_forge.body(1) == body + "[cost]"
 
 
+def test_an_edit_that_takes_long_to_work_out_is_still_written(fake_forge, client, clock):
+    def slow_edit(body):
+        clock.now += 3
+        return add_cost(body)
+
+    client.edit(edit=slow_edit)
+    assert fake_forge.body(1) == "Text[cost]"
+
+
 def test_a_renamed_repository_is_followed(any_forge):
     any_forge.new_pr("Text")
     client = Client(any_forge.environ())

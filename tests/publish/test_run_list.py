@@ -303,6 +303,11 @@ class TestABlockWithNoRecord:
         body = splice(publish("", PI, CLAUDE), BLOCK, read_region(PATCHMILLS_BODY, BLOCK))
         assert headline(publish(body, CLAUDE)) == "$0.2522 over 2 runs"
 
+    def test_of_a_smaller_patchmill_run_that_was_never_published_marks_the_total(self):
+        smaller = re.sub(r"\| (\*\*)?[\d,]+(\*\*)? \|", "| 5 |", read_region(PATCHMILLS_BODY, BLOCK))
+        body = splice(publish("", summarize(TWO_RUNS / "runs")), BLOCK, smaller)
+        assert headline(publish(body, CLAUDE)) == "≥ $0.2522 over 2 runs"
+
     def test_is_patchmills_run_although_it_leaves_out_a_compaction(self):
         report = summarize(SEQUENCES / "patchmill-finish-only/first")
         assert headline(publish(PATCHMILLS_BODY, report, CLAUDE)) == "$0.2622 over 2 runs"

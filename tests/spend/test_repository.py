@@ -114,7 +114,7 @@ def test_unreadable_records_are_named_and_the_rest_is_counted(fake_github, use, 
     spending = summarize_spending(repo=use(fake_github), ledger="costs")
     assert sums(spending) == true_sums(RUNS[:1], "day")
     assert not spending.complete
-    assert codes(spending) == ["unread-record"] * 2
+    assert codes(spending) == ["unread-record", "unread-record", "lower-bound"]
     assert "runs/00/torn.json" in spending.notices[0].message
     assert "pull request 2" in spending.notices[1].message
 
@@ -205,6 +205,7 @@ def test_titles_stay_text_in_every_format(filled, use, capsys):
     [
         (["--budget", "15"], 0, ""),
         (["--budget", "14"], 3, "Over budget: total $15.0000 of $14.00"),
+        (["--since", "0001-01-01"], 0, ""),
         (["--budget", "lots"], 2, "such as 5"),
         (["--by", "year"], 2, "--by cannot be 'year'"),
         (["--since", "01/02/2027"], 2, "--since cannot be"),
@@ -262,3 +263,11 @@ def test_the_action_under_act(act, repo, tmp_path):
     done = act.run(steps, repo.environ())
     assert done.returncode == 0, done.stdout
     assert "spent 16.0 in 1 runs" in done.stdout
+
+
+def test_a_growing_folders_runs_keep_their_months_with_or_without_the_ledger(fake_github, use, tmp_path):
+    fake_github.new_pr("Text")
+    for run in RUNS[:3]:
+        run_action(tmp_path, fake_github.environ(), path=run.write(tmp_path / "logs"), pr=1, ledger="costs")
+    for ledger in (None, "costs"):
+        assert sums(summarize_spending(repo=use(fake_github), ledger=ledger)) == true_sums(RUNS[:3], "day")
