@@ -9,6 +9,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from runcost_action.count.cells import cells_of, merged, split, table_in
+from runcost_action.count.plausible import is_plausible
 from runcost_action.count.sums import UNKNOWN_MODEL, add_up, as_run, model_row, stage_row
 from runcost_action.errors import InputError
 from runcost_action.files.lines import JSON_FAULTS
@@ -32,6 +33,8 @@ def load_report(name: str, text: bytes) -> Report:
             raise InputError(f"{name} is a report of format version {version}.", "Use a newer run-cost to read it.")
         report = _checked_table(msgspec.json.decode(text, type=Report))
         runs = tuple(map(_checked_run, report.runs))
+        if not all(map(is_plausible, runs)):
+            raise ValueError("a run has an impossible date or figure")
         if runs and not _agree(report, add_up(runs)):
             from runcost_action.count.overlap import settle, total_of
 
