@@ -92,8 +92,10 @@ def _same_cost(one: RunTable, other: RunTable) -> bool:
 
 
 def _essence(table: RunTable) -> object:
-    """What a write must keep. A row that gains spans is better evidence, although its figures stay the same."""
+    """What a write must keep. A record that gains spans or a link is worth writing, even with the same figures."""
     total = table.total
     costs = [(cost.currency, round(cost.amount, 9)) for cost in total.costs]
     with_spans = sum(bool(share.run.spans) for share in table.shares)
-    return table.run_count, with_spans, total.prompt_tokens, total.output_tokens, costs, total.complete
+    single_runs = [share.run for share in table.shares if len(share.run.stands_for) <= 1]
+    with_links = sum(bool(run.origin and run.origin.run_url) for run in single_runs)
+    return table.run_count, with_spans, with_links, total.prompt_tokens, total.output_tokens, costs, total.complete

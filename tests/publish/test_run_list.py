@@ -403,6 +403,11 @@ class TestLongLists:
         assert headline(body) == "$200.0000 over 400 runs"
         assert publish(body, reports[0], ledger=[report.runs[0] for report in reports]) is body
 
+    def test_a_job_sees_that_its_folded_list_was_kept(self, run):
+        reports = [run(number, origin=Origin(run_url=LINK)) for number in range(1, 56)]
+        revision = Revision(reports[-1], Options(), PR, [report.runs[0] for report in reports])
+        assert revision.is_kept(revision.apply(""))
+
     def test_a_folder_that_grows_with_each_run_is_counted_once(self, run, tmp_path):
         body = ""
         for number in range(1, 61):
