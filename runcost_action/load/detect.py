@@ -13,6 +13,7 @@ from runcost_action import limits
 from runcost_action.agents.shared.contract import Format
 from runcost_action.agents.shared.session import Caveat, gap
 from runcost_action.files.lines import (
+    Parts,
     Probe,
     is_json_lines,
     join_document,
@@ -31,6 +32,7 @@ _QUOTING = (
     "md mdx rst html patch diff yml yaml py pyi js mjs cjs jsx ts tsx go rs java kt rb php cs c h cpp swift sh snap"
 )
 _NEVER_LOGS = ("-shm", "-wal", *(f".{suffix}" for suffix in _QUOTING.split()))
+_PLAIN_TEXT = Parts(prefix=b"", records=[], rest=b"text")
 _OPENING_BYTES = 4096
 _AIDER_HISTORY = ".aider.chat.history.md"
 _ZIPS_OF_LOGS = re.compile(r"(?i)(?:\.zip|(?:^|/)[^./]*)\Z")  # Not a jar, a wheel or an office document.
@@ -108,7 +110,7 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
         joined = join_document(file, line, lines) if opens_document(line) else iter((line,))
         for text in joined:
             limits.check_record(file.name, len(text) - text.endswith(b"\n"))
-            parts = take_apart(text)
+            parts = _PLAIN_TEXT if not_json and b"{" not in text and b"[" not in text else take_apart(text)
             for probe in () if parts.is_fragment else parts.records:
                 if not (match := readers.format_of(probe)):
                     continue
@@ -118,10 +120,11 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
                 is_quoted = not json_lines and bool(not_json or parts.prefix)
                 if log_format.medium is not Medium.STRICT or not is_quoted:
                     later = lines if text is line else chain(joined, join_documents(file, lines))
-                    texts = chain(kept, [text], later) if offset < BUFFER_BYTES else _read_again(file)
+                    texts = chain(kept, [text], later) if offset == sum(map(len, kept)) else _read_again(file)
                     return Recognised(module, log_format, probe, texts, by_line=json_lines and text is line)
             if not parts.is_json:
-                not_json = not_json or Problem(offset, NOT_JSON)
+                if not not_json:  # Most files that have plain text have nothing else, so try to skip the rest now.
+                    not_json, unjudged_from = Problem(offset, NOT_JSON), 0
                 last_torn = text[:BUFFER_BYTES] if parts.is_torn else last_torn
             if offset < BUFFER_BYTES:
                 kept.append(text)

@@ -1,5 +1,6 @@
 """Which reader a record belongs to. Markers narrow the choice, so that only a likely reader is imported."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -44,6 +45,7 @@ def _index() -> dict[str, dict[bytes | None, list[_Marker]]]:
 
 
 _INDEX = _index()
+_OBJECT_START = re.compile(rb'\{\s*"')
 _decode_lines = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode_lines
 
 
@@ -52,7 +54,7 @@ def may_hold_marker(lines: bytes) -> bool:
     try:
         records = _decode_lines(lines.replace(b"NaN", b"0"))  # Python writes it, as in a log of training metrics.
     except JSON_FAULTS:
-        return b'{"' in lines or b'":' in lines
+        return b'":' in lines or _OBJECT_START.search(lines) is not None
     keys = set().union(*records)
     for key in _INDEX.keys() & keys:
         by_value = _INDEX[key]
