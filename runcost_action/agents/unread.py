@@ -33,15 +33,18 @@ OPENCODE_DATABASE = gap(
 # Text that an agent prints beside its real logs. It hints at more spending only where those are not in the input.
 REPEATS_LOGS_OF = {CODEX_TEXT: "codex", FACTORY_CONSOLE: "factory"}
 
+# Each pattern comes after some bytes that it needs. Looking for those first is much faster.
 _TEXTS = (
-    (rb"OpenAI Codex v\d.*\n.*-{4}\r?\n.*workdir: ", CODEX_TEXT),
-    (rb'(?m)^(?:\S+Z )?\[\d+\] (?:RunStarted|AgentStep\w+|AgentChunk) \{"', FACTORY_CONSOLE),
-    (rb"(?m)^# aider chat started at \d|^(?:\S+Z )?Aider v\d+\.\d+", AIDER),
-    (rb"(?m)^(?:\S+Z )?(?:starting|resuming) session \| provider: |L L +goose is ready", GOOSE),
+    (b"workdir: ", rb"OpenAI Codex v\d.*\n.*-{4}\r?\n.*workdir: ", CODEX_TEXT),
+    (b' {"', rb'(?m)^(?:\S+Z )?\[\d+\] (?:RunStarted|AgentStep\w+|AgentChunk) \{"', FACTORY_CONSOLE),
+    (b"# aider", rb"(?m)^# aider chat started at \d", AIDER),
+    (b"Aider v", rb"(?m)^(?:\S+Z )?Aider v\d+\.\d+", AIDER),
+    (b"| provider: ", rb"(?m)^(?:\S+Z )?(?:starting|resuming) session \| provider: ", GOOSE),
+    (b"goose is ready", rb"L L +goose is ready", GOOSE),
 )
 _DATABASES = (
-    (rb"CREATE TABLE (?:IF NOT EXISTS )?\W?sessions\W[^;]{0,2000}?accumulated_total_tokens", GOOSE),
-    (rb"(?s)\A(?=.*CREATE TABLE `session`)(?=.*CREATE TABLE `part`)", OPENCODE_DATABASE),
+    (b"accumulated_", rb"CREATE TABLE (?:IF NOT EXISTS )?\W?sessions\W[^;]{0,2000}?accumulated_total_tokens", GOOSE),
+    (b"CREATE TABLE `part`", rb"CREATE TABLE `session`", OPENCODE_DATABASE),
 )
 _AMP_THREAD = re.compile(r"T-[0-9a-f]{8}-")
 
@@ -52,7 +55,7 @@ def caveat_of(name: str, head: bytes) -> Caveat | None:
     if is_database and re.search(r"(?:^|/)opencode[\w-]*\.db\Z", name):  # Its schema may still be in its `-wal` file.
         return OPENCODE_DATABASE
     patterns = _DATABASES if is_database else _TEXTS
-    return next((caveat for pattern, caveat in patterns if re.search(pattern, head)), None)
+    return next((caveat for needed, pattern, caveat in patterns if needed in head and re.search(pattern, head)), None)
 
 
 def _is_cursor(record: Probe) -> bool:
