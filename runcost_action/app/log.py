@@ -1,31 +1,14 @@
 """Log records as lines. A message may quote a file name or a server, so it is made inert and cleared of tokens."""
 
 import logging
-import re
 from collections.abc import Mapping
 from typing import TextIO
 
 from runcost_action.render.figures import printable
+from runcost_action.render.flags import with_flags as with_flags
 
 _SHORTEST_SECRET = 8
 _LONGEST_MESSAGE = 2000
-
-_FLAGS = "artifact|run-id|pr|branch|ledger|agent-run|scope|allow-partial|budget|fail-on|title|repo|by|since|until"
-_INPUT = re.compile(rf"`({_FLAGS})(?::( [\w-]+))?`")
-_WITHOUT_A_FLAG = {
-    "`path`": "PATH",
-    "`token`": "the token in GITHUB_TOKEN, FORGEJO_TOKEN or GITEA_TOKEN",
-    "`estimate-missing-cost: false`": "--no-estimate-missing-cost",
-    "`estimate-missing-cost`": "--estimate-missing-cost",
-    "`allow-partial: true`": "--allow-partial",
-}
-
-
-def with_flags(message: str) -> str:
-    """Messages name the action's inputs. At a terminal, "Set `scope: run`" becomes "Set --scope run"."""
-    for name, spelling in _WITHOUT_A_FLAG.items():
-        message = message.replace(name, spelling)
-    return _INPUT.sub(r"--\1\2", message)
 
 
 class TerminalFormatter(logging.Formatter):
@@ -61,4 +44,5 @@ def speak(stream: TextIO, formatter: logging.Formatter, *, debug: bool, quiet: b
     handler.setFormatter(formatter)
     logger = logging.getLogger("runcost_action")
     logger.handlers, logger.propagate = [handler], False
-    logger.setLevel(logging.DEBUG if debug else logging.WARNING if quiet else logging.INFO)
+    usual_level = logging.WARNING if quiet else logging.INFO
+    logger.setLevel(logging.DEBUG if debug else usual_level)

@@ -11,6 +11,7 @@ import jinja2
 
 from runcost_action.page import charts, spent, times
 from runcost_action.render import figures, rows
+from runcost_action.render.flags import with_flags
 from runcost_action.stages import stage_label
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
@@ -57,5 +58,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(asset=_asset, charts=charts, figures=figures, rows=rows, spent=spent, times=times)
-    templates.filters.update(name=figures.short_name, label=stage_label)
+    templates.filters.update(name=figures.short_name, label=stage_label, with_flags=with_flags)
     return templates

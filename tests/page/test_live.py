@@ -150,6 +150,7 @@ def test_a_good_copy_over_a_damaged_log_gives_figures(tmp_path):
     log = write_log(tmp_path / "logs/s.jsonl", good.replace(b'"answer 9."', b'"answer 9.\\'))
     page = follow(log.parent)
     assert "damaged" in now(page)
+    assert "Set --allow-partial" in now(page)
     write_log(log, good, said("more", "More."))
     assert "$10.5000" in now(page)
 
