@@ -47,14 +47,7 @@ def price(amount: float | None, currency: str = USD, list_price: bool = False) -
     """`$14.21`, `~$0.039`, `$0.0004`"""
     if amount is None:
         return figures.UNKNOWN
-    if amount >= 1:
-        places = 2
-    elif amount >= 0.001:
-        places = 3
-    elif amount >= 0.00005:
-        places = 4
-    else:
-        places = 6 if amount else 0
+    places = 2 if amount >= 1 else figures.places_for(amount)
     return ("~" if list_price else "") + figures.money(Cost(amount, currency), places, grouped=True)
 
 

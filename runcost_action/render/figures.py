@@ -58,15 +58,22 @@ def cost_of(totals: Totals, places: int = 4, *, grouped: bool = False) -> str:
 
 
 def step_cost(step: Step) -> str:
-    """`$0.039`, `$0`"""
+    """`$0.039`, `$0`, `28,560 credits`"""
     if step.cost is None or not (step.cost.amount or step.complete):
         return UNKNOWN
-    amount = step.cost.amount
-    if 0 < amount < 0.00005:
-        return _marks(step) + money(step.cost, 6)
-    if 0 < amount < 0.001:
-        return _marks(step) + money(step.cost, 4)
-    return _marks(step) + money(step.cost, 3 if amount else 0)
+    # A step with chunks keeps the format of the program that ran it, whatever its currency.
+    if step.cost.currency != USD and step.cost.amount % 1 == 0 and step.chunks is None:
+        return _marks(step) + money(step.cost, 0, grouped=True)
+    return _marks(step) + money(step.cost, places_for(step.cost.amount))
+
+
+def places_for(amount: float) -> int:
+    """Three decimal places, or more where those would show a small amount as nothing."""
+    if amount >= 0.001:
+        return 3
+    if amount >= 0.00005:
+        return 4
+    return 6 if amount else 0
 
 
 def percent(part: float, whole: float) -> str:

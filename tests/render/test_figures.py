@@ -35,3 +35,12 @@ def test_a_steps_row(amount, due):
     cost = None if amount is None else Cost(amount, "USD")
     step = Step(name="a", stage="a", agent="a", chunks=68, context=Context(22_314, 200_000), cost=cost)
     assert figures.step_row(step) == f"68 chunks · 22.3k/200k ctx{due}"
+
+
+@pytest.mark.parametrize(
+    ("amount", "chunks", "due"),
+    [(28560.0, None, "28,560 credits"), (0.25, None, "0.250 credits"), (11.0, 68, "68 chunks · 11.000 credits")],
+)
+def test_whole_credits_have_no_decimals_except_in_a_factory_step(amount, chunks, due):
+    step = Step(name="a", stage="a", agent="a", chunks=chunks, cost=Cost(amount, "credits"))
+    assert figures.step_row(step) == due
