@@ -83,7 +83,10 @@ def _timeline(currency: str, events: list[_Event], steps: list[PageStep]) -> Tim
 
     def point(number: int, left: float = 0, right: float = 0) -> Point:
         _, _, position, index, _ = events[number]
-        return Point(*place(number), left, round(right - left, 2), steps[position], index, totals[number])
+        x, y = place(number)
+        return Point(
+            x, y, left, width=round(right - left, 2), step=steps[position], response=index, total=totals[number]
+        )
 
     columns = _columns(distances)
     line = ["0,100"]

@@ -65,10 +65,8 @@ def _models(report: Report) -> list[str]:
 
 
 def _share(part: Totals, whole: Totals) -> str:
-    """There are no shares across currencies, or of nothing."""
-    if len(whole.costs) != 1 or not whole.costs[0].amount or not part.costs:
-        return figures.UNKNOWN
-    return figures.percent(part.costs[0].amount, whole.costs[0].amount)
+    share = rows.share_of(part, whole)
+    return figures.UNKNOWN if share is None else figures.percent(share, 1)
 
 
 def _steps(report: Report) -> list[str]:

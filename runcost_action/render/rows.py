@@ -79,11 +79,15 @@ def costliest_steps(steps: Sequence[Step], most: int) -> list[Step]:
     return [steps[index] for index in costliest([step.cost.amount if step.cost else 0 for step in steps], most)]
 
 
+def share_of(part: Totals, whole: Totals) -> float | None:
+    """A part's share of the cost, from 0 to 1. There is none across currencies, or of nothing."""
+    if len(whole.costs) != 1 or not whole.costs[0].amount or not part.costs:
+        return None
+    return part.costs[0].amount / whole.costs[0].amount
+
+
 def stage_shares(table: Table) -> list[tuple[Stage, float]]:
-    """Each stage's share of the cost, from 0 to 1. There are none across currencies, or of nothing."""
-    if len(table.costs) != 1 or not table.costs[0].amount:
-        return []
-    return [(stage, stage.costs[0].amount / table.costs[0].amount) for stage in table.stages if stage.costs]
+    return [(stage, share) for stage in table.stages if (share := share_of(stage, table)) is not None]
 
 
 def cache_share(report: Report) -> str | None:

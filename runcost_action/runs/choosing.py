@@ -43,12 +43,14 @@ def choose(runs: list[RunInfo], selection: Selection) -> Choice:
     earlier = [run for run in others if _counts_too(run, chosen, selection)]
     counted_with = {member.id: run.id for run in [*earlier, chosen] for member in _family(run, children)}
     left_out = [run for run in others if not (run.id and run.id in counted_with)]
-    return Choice(chosen, counted_with, earlier, left_out, bool(named))
+    return Choice(chosen, counted_with, earlier, left_out, by_name=bool(named))
 
 
 def _counts_too(run: RunInfo, chosen: RunInfo, selection: Selection) -> bool:
-    if selection.every_run or not selection.whole_pull_request:
-        return selection.every_run
+    if selection.every_run:
+        return True
+    if not selection.whole_pull_request:
+        return False
     if run.by_issue and run.issue is not None and run.issue == chosen.issue:
         return True  # Even a planning run, which has a pull request of its own.
     target, named = named_pull_request(chosen.pr_url) or selection.pull_request, named_pull_request(run.pr_url)

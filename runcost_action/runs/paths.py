@@ -11,7 +11,7 @@ _RUN_LOG = re.compile(r"(run-\d{4}-\d\d-\d\dT[\d-]+Z)\.jsonl")
 _KERNEL_RUN = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
 _KERNEL_SESSION = re.compile(r"\d{1,3}")
 _ISSUE = re.compile(r"issue-(\d{1,15})")
-# Folders that an agent or its driver makes for itself. Their names mean nothing, or spell out a path.
+# Folders that an agent or its orchestrator makes for itself. Their names mean nothing, or spell out a path.
 _NOT_A_STAGE = re.compile(
     r"""projects | (archived_)?sessions | chats | subagents? | subagent-artifacts | forks | runs | tmp | __MACOSX
     | (copilot-)?session-state | conversations | events | api-proxy-logs | sandbox | \d{13}_\w+
@@ -61,7 +61,7 @@ def _place_of_folder(folder: str, root_name: str, wrapped: bool) -> Place:
             issue = int(match[1])
         elif match := _RUN_ROOT.fullmatch(part):
             return Place(stage=stage_name(below[0]) if below else None, run=match[1], issue=issue, in_sessions=True)
-        elif part == "retros" and below and _KERNEL_RUN.fullmatch(below[0]):  # Named like a run, and none.
+        elif part == "retros" and below and _KERNEL_RUN.fullmatch(below[0]):  # Named like a run, but not one.
             return Place(stage=part, issue=issue)
         elif _KERNEL_RUN.fullmatch(part):
             run = part

@@ -132,7 +132,7 @@ def _session(agent: str, captures: list[Capture], spent: dict[Turn, Spent]) -> S
         caveats=tuple(caveats),
         transcripts=tuple((log.file, capture.session) for capture in captures for log in capture.logs),
         spent_before=(0, 0) if first.created else None,
-        includes_subagents=any(turn.delegates for turn in spent) and agent != acp_quirks.OPENCODE,
+        includes_subagents=any(turn.delegates for turn in spent) and acp_quirks.cost_includes_subagents(agent),
     )
 
 

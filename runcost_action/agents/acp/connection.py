@@ -1,13 +1,13 @@
-"""The state of an ACP connection: which request a response answers, and which sessions are replaying history."""
+"""The state of an ACP connection: which request a reply answers, and which sessions are replaying history."""
 
 from runcost_action.agents.acp.messages import RequestId, calls_client
-from runcost_action.agents.acp.signals import Request, Response
+from runcost_action.agents.acp.signals import Reply, Request
 
 REOPENING = ("session/load", "session/resume")
 
 
 class Connection:
-    """One agent process. A capture of the agent's side alone has responses and no requests."""
+    """One agent process. A capture of the agent's side alone has replies and no requests."""
 
     def __init__(self) -> None:
         self.has_requests = False
@@ -17,7 +17,7 @@ class Connection:
         self._to_client: set[RequestId] = set()
         self._endings: set[object] = set()
 
-    def is_replaced_by(self, signal: Request | Response) -> bool:
+    def is_replaced_by(self, signal: Request | Reply) -> bool:
         """Whether the signal starts a new process, whose requests are numbered afresh."""
         if isinstance(signal, Request):
             return signal.method == "initialize"
@@ -35,26 +35,26 @@ class Connection:
         elif request.session and request.method == "session/prompt":
             self.go_live(request.session)
 
-    def is_repeat(self, response: Response) -> bool:
+    def is_repeat(self, reply: Reply) -> bool:
         """Whether a turn's end was logged before. A request is answered once."""
-        if response.ending is None:
+        if reply.ending is None:
             return False
-        mark = response.id, response.ending.tokens
-        repeated = mark in self._endings and response.id not in self._to_agent
+        mark = reply.id, reply.ending.tokens
+        repeated = mark in self._endings and reply.id not in self._to_agent
         self._endings.add(mark)
         return repeated
 
-    def receive(self, response: Response) -> Request | None:
+    def receive(self, reply: Reply) -> Request | None:
         """The request to the agent that this answers. Each side numbers its own, so ids collide."""
-        from_agent = response.ending or response.session or response.model or response.version
-        if self.has_requests and response.id in self._to_client and not from_agent:
-            self._to_client.remove(response.id)
+        from_agent = reply.ending or reply.session or reply.model or reply.version
+        if self.has_requests and reply.id in self._to_client and not from_agent:
+            self._to_client.remove(reply.id)
             return None
-        request = self._to_agent.pop(response.id, None)
+        request = self._to_agent.pop(reply.id, None)
         if request and request.session and request.method in REOPENING:
             self.go_live(request.session)
-        elif response.session:
-            self.go_live(response.session)
+        elif reply.session:
+            self.go_live(reply.session)
         elif not self.has_requests:
             self._live |= self.replaying
             self.replaying.clear()

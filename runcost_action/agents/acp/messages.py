@@ -113,7 +113,7 @@ U = TypeVar("U", bound=Update)
 
 
 class Body(Reported, Generic[U]):
-    """A request's parameters, or a response's result or error."""
+    """A request's parameters, or a reply's result or error."""
 
     update: U | None = None
     prompt: Raw = Raw(b"[]")
@@ -138,8 +138,8 @@ class Message(Struct, Generic[U], gc=False):
     history: list[Raw] | None = None
 
     @property
-    def is_response(self) -> bool:
-        """Zed gives a response its request's method, so there only the direction tells them apart."""
+    def is_reply(self) -> bool:
+        """Zed gives a reply its request's method, so there only the direction tells them apart."""
         if self.method and self.zed_direction and self.id is not None:
             return calls_client(self.method) == (self.zed_direction == "outgoing")
         return not self.method and self.id is not None

@@ -32,7 +32,7 @@ class Request(_Signal):
     project: str | None = None
 
 
-class Response(_Signal):
+class Reply(_Signal):
     id: RequestId
     session: str | None = None
     failed: bool = False
@@ -70,7 +70,7 @@ class Change(_Signal):
     child: str | None = None
 
 
-Signal = Request | Response | Activity | Change
+Signal = Request | Reply | Activity | Change
 
 
 def scan(records: Records[Message[Update]]) -> list[Signal]:
@@ -85,12 +85,12 @@ def scan(records: Records[Message[Update]]) -> list[Signal]:
     return scanner.signals
 
 
-def exchange(message: Message[U]) -> Request | Response | None:
+def exchange(message: Message[U]) -> Request | Reply | None:
     """The message as one half of a call. A notification is neither."""
     body: Body[U] = message.result or message.error or message.params or Body()
-    if message.is_response:
+    if message.is_reply:
         info = body.agent_info or body.info
-        return Response(
+        return Reply(
             id=message.id,
             session=body.session_id,
             failed=message.error is not None or body.code is not None,
@@ -122,12 +122,12 @@ class _Scanner:
             elif params.update.cost:
                 self._records.damaged("a cost names no session")
         elif signal := exchange(message):
-            if isinstance(signal, Response) and signal.ending and (result := message.result or params):
+            if isinstance(signal, Reply) and signal.ending and (result := message.result or params):
                 signal.ending = self._ending(result)
             self._emit(signal)
 
     def close_activities(self) -> None:
-        # A response without its request belongs to the session that spoke last. Empty activities record that order.
+        # A reply without its request belongs to the session that spoke last. Empty activities record that order.
         if len(self._open) > 1:
             self.signals += [Activity(session) for session in self._open]
         self._open.clear()

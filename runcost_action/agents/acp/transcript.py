@@ -8,7 +8,7 @@ import msgspec
 
 from runcost_action.agents.acp.connection import Connection
 from runcost_action.agents.acp.messages import Message, Update, unwrap
-from runcost_action.agents.acp.signals import TOOL_KINDS, USER_KINDS, Request, Response, exchange
+from runcost_action.agents.acp.signals import TOOL_KINDS, USER_KINDS, Reply, Request, exchange
 from runcost_action.agents.shared.transcript import Kind, ToolState, Transcripts, text_of
 from runcost_action.files.lines import JSON_FAULTS, repair
 
@@ -61,7 +61,7 @@ class AcpNarrator:
             elif signal := exchange(message):
                 self._add_exchange(signal, message)
 
-    def _add_exchange(self, signal: Request | Response, message: Message[_Update]) -> None:
+    def _add_exchange(self, signal: Request | Reply, message: Message[_Update]) -> None:
         if self._connection.is_replaced_by(signal):
             self._connection = Connection()
         if isinstance(signal, Request):

@@ -4,7 +4,7 @@ from msgspec import UNSET, Struct, field
 
 from runcost_action.agents.acp.connection import Connection
 from runcost_action.agents.acp.messages import RequestId
-from runcost_action.agents.acp.signals import Activity, Change, Ending, Request, Response, Signal
+from runcost_action.agents.acp.signals import Activity, Change, Ending, Reply, Request, Signal
 from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.contract import Log
 from runcost_action.agents.shared.counts import Counts
@@ -54,7 +54,7 @@ class Capture(Struct, eq=False):
     configured_model: str | None = None
     used: int | None = None
     size: int | None = None
-    waiting: set[object] = set()  # The ids of prompts that have no response yet.
+    waiting: set[object] = set()  # The ids of prompts that have no reply yet.
     tools: set[str] = set()
 
     def close_turn(self, log: Log[Signal]) -> None:
@@ -86,7 +86,7 @@ class Stream:
         self._connection = Connection()
         self._agent: str | None = None
         self._version: int | None = None
-        self._speaker: Capture | None = None  # Owns a response whose request is not in the stream.
+        self._speaker: Capture | None = None  # Owns a reply whose request is not in the stream.
         for log in logs:
             self._log = log
             for signal in log.facts:
@@ -117,11 +117,11 @@ class Stream:
             capture.turn.reloaded = bool(capture.turns)
         self._connection, self._in_process, self._speaker = Connection(), {}, None
 
-    def _add_exchange(self, signal: Request | Response) -> None:
+    def _add_exchange(self, signal: Request | Reply) -> None:
         if self._connection.is_replaced_by(signal):
             self._end_process()
-        if isinstance(signal, Response):
-            self._add_response(signal)
+        if isinstance(signal, Reply):
+            self._add_reply(signal)
             return
         self._connection.send(signal)
         if signal.session and signal.method == "session/prompt":
@@ -129,31 +129,31 @@ class Stream:
             capture.prompted, capture.turn.outcome = True, "unfinished"
             capture.waiting.add(signal.id)
 
-    def _add_response(self, response: Response) -> None:
-        if self._connection.is_repeat(response):
+    def _add_reply(self, reply: Reply) -> None:
+        if self._connection.is_repeat(reply):
             return
-        was_replayed = response.session in self._connection.replaying
-        request = self._connection.receive(response)
-        if response.version is not None:
-            self._version, self._agent = response.version, acp_quirks.agent_name(response.agent or "") or None
-        elif response.session and not (request and request.session == response.session):
-            capture = self._open_session(response.session, request, was_replayed=was_replayed)
-            capture.configure(response.model)
+        was_replayed = reply.session in self._connection.replaying
+        request = self._connection.receive(reply)
+        if reply.version is not None:
+            self._version, self._agent = reply.version, acp_quirks.agent_name(reply.agent or "") or None
+        elif reply.session and not (request and request.session == reply.session):
+            capture = self._open_session(reply.session, request, was_replayed=was_replayed)
+            capture.configure(reply.model)
             if request is None and self._version is None:
-                capture.opened_by = response.id
+                capture.opened_by = reply.id
         elif request and request.session:
             capture = self._capture(request.session)
             capture.project = capture.project or request.project
-            capture.configure(response.model or (None if response.failed else request.model))
+            capture.configure(reply.model or (None if reply.failed else request.model))
             if request.method == "session/prompt":
-                capture.waiting.discard(response.id)
-                if response.ending or response.failed:
-                    capture.end_turn(response.ending or Ending("error"), self._log)
-        elif self._speaker and response.ending:
-            self._speaker.end_turn(response.ending, self._log)
+                capture.waiting.discard(reply.id)
+                if reply.ending or reply.failed:
+                    capture.end_turn(reply.ending or Ending("error"), self._log)
+        elif self._speaker and reply.ending:
+            self._speaker.end_turn(reply.ending, self._log)
         elif self._speaker and not self._connection.has_requests:
-            self._speaker.configure(response.model)
-            if response.failed and self._speaker.turn.outcome:
+            self._speaker.configure(reply.model)
+            if reply.failed and self._speaker.turn.outcome:
                 self._speaker.end_turn(Ending("error"), self._log)
 
     def _open_session(self, session: str, request: Request | None, *, was_replayed: bool) -> Capture:

@@ -103,7 +103,7 @@ class _Printed:
         elif event.type == "content_end" and event.content_type == "text":
             self._text = event.text or ""
         elif event.type == "content_start" and event.content_type == "tool":
-            turn.tool_calls = (turn.tool_calls or 0) + 1
+            turn.add_tool_calls(1)
             self._name_session(event.tool_call_id)
         elif event.type == "iteration_end":
             self._name_session(None)
@@ -198,7 +198,7 @@ def scan_messages(records: Records[Messages]) -> Iterator[Trace]:
 
 def _add_answer(trace: Trace, message: _Message, blocks: list[_Block], offset: int) -> None:
     turn, calls = trace.turns[-1], [block for block in blocks if block.type == "tool_use"]
-    turn.tool_calls = (turn.tool_calls or 0) + len(calls)
+    turn.add_tool_calls(len(calls))
     turn.subagents += [Subagent(call=call.id) for call in calls if call.name == "spawn_agent"]
     turn.outcome = "unfinished" if calls and calls[-1].name != _LAST_TOOL else "completed"
     if spent := message.metrics:

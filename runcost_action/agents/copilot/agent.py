@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.copilot.events import COMPACTION_MISSING, Event, scan_events, start_name, totals_of
+from runcost_action.agents.copilot.events import COMPACTION_MISSING, Event, counts_by_model, scan_events, start_name
 from runcost_action.agents.copilot.figures import ModelTotal
 from runcost_action.agents.copilot.narrator import EventNarrator
 from runcost_action.agents.shared.claims import size_of
@@ -39,7 +39,7 @@ def _scan_usage_file(records: Records[_UsageFile]) -> Iterator[Trace]:
     for file in records:
         started = epoch_ms(file.session_start_time)
         trace = Trace(start_name(started), [Turn(started=started)], is_output=True, model=file.current_model)
-        if by_model := totals_of(file.model_metrics, trace, records):
+        if by_model := counts_by_model(file.model_metrics, trace, records):
             yield replace(trace, total=Total(by_model, is_running=True))
 
 
@@ -47,24 +47,29 @@ def assemble(logs: list[Log[Trace]]) -> Iterator[Session | Damage]:
     """Stored events and printed output name their session. A usage file has only the time when that session began."""
     sessions = _Sessions([trace for log in logs for trace in log.facts if not trace.is_output])
     logs = [replace(log, facts=[sessions.settle(trace) for trace in log.facts]) for log in logs]
-    outputs_by_stage = (
-        [trace for log in of_stage for trace in log.facts if sessions.lacks_history(trace)]
-        for of_stage in grouped(logs, lambda log: log.stage).values()
-    )
-    pairs = dict(filter(None, map(_output_and_usage_file, outputs_by_stage)))
-    names, paired_files = {file.session: printed.session for printed, file in pairs.items()}, set(pairs.values())
+    return reconcile(RULES, _with_usage_files_joined(logs, sessions))
+
+
+def _with_usage_files_joined(logs: list[Log[Trace]], sessions: "_Sessions") -> list[Log[Trace]]:
+    """Without stored events, an output has the session and a usage file its total. Each such pair becomes one trace."""
+    file_of: dict[Trace, Trace] = {}
+    for of_stage in grouped(logs, lambda log: log.stage).values():
+        outputs = [trace for log in of_stage for trace in log.facts if sessions.lacks_history(trace)]
+        if pair := _output_and_usage_file(outputs):
+            file_of[pair[0]] = pair[1]
+    names = {file.session: printed.session for printed, file in file_of.items()}
     # A session's first output takes the file's start time, by which a separately published usage file is matched.
-    firsts = {file.session: printed for printed, file in sorted(pairs.items(), key=lambda pair: -size_of(pair[1]))}
+    largest_first = sorted(file_of, key=lambda printed: size_of(file_of[printed]), reverse=True)
+    firsts = {file_of[printed].session: printed for printed in largest_first}  # The smallest total stays.
 
     def joined(trace: Trace) -> Trace:
-        file = pairs.get(trace, trace)
+        file = file_of.get(trace, trace)
         session = names.get(file.session, file.session)
         started = file.turns[0].started if firsts.get(file.session) is trace else trace.started
         return replace(trace, session=session, started=started, total=file.total, caveats=file.caveats)
 
-    return reconcile(
-        RULES, [replace(log, facts=[joined(trace) for trace in log.facts if trace not in paired_files]) for log in logs]
-    )
+    paired = set(file_of.values())
+    return [replace(log, facts=[joined(trace) for trace in log.facts if trace not in paired]) for log in logs]
 
 
 class _Sessions:

@@ -65,7 +65,7 @@ def start_name(started: int | None) -> str:
     return f"started {started}"
 
 
-def totals_of(metrics: dict[str, ModelTotal], trace: Trace, records: Records[Any]) -> dict[str, Counts]:
+def counts_by_model(metrics: dict[str, ModelTotal], trace: Trace, records: Records[Any]) -> dict[str, Counts]:
     by_model = {}
     for model, total in metrics.items():
         if (counts := total.counts()) is None:
@@ -90,7 +90,8 @@ class _RunningTotal:
 
     def read(self, by_model: dict[str, Counts], own_output: int) -> Total:
         reading = sum(by_model.values(), Counts())
-        if reading.prompt < self._last.prompt or reading.output - own_output < self._last.output / 2:
+        carried_output = reading.output - own_output  # Near zero if the count started again, else near the last.
+        if reading.prompt < self._last.prompt or carried_output < self._last.output / 2:
             self._base = self._reached
         self._reached = self._base | {model: self._base.get(model, Counts()) + new for model, new in by_model.items()}
         self._last = reading
@@ -104,7 +105,8 @@ class _Process:
         self.main = Trace(None, started=epoch_ms(first.timestamp))
         self.traces = {_MAIN: self.main}
         self.has_ended = self.has_records = self._has_answers = self._is_compacting = False
-        self._id, self._records, self._total, self._output_tokens = first.id, records, total, 0
+        self._id, self._records, self._total = first.id, records, total
+        self._output_tokens = 0
 
     def add(self, event: Event) -> None:
         kind, data = event.type, event.data
@@ -156,19 +158,17 @@ class _Process:
         turn.usage.append(counts.usage(key, model, offset=offset, at=turn.ended, pricing=ONE_RESPONSE, kind=kind))
 
     def _add_answer(self, event: Event) -> None:
-        turn, trace, calls = self._turn(event), self.traces[event.agent_id or _MAIN], event.data.tool_requests or ()
+        turn, trace = self._turn(event), self.traces[event.agent_id or _MAIN]
         trace.model = event.data.model or trace.model
-        turn.tool_calls = (turn.tool_calls or 0) + len(calls)
-        turn.outcome = "unfinished" if calls else "completed"
+        turn.add_answer(tool_calls=len(event.data.tool_requests or ()))
+        turn.place_last_response(self._records.offset)
         self._has_answers = True
         self._output_tokens += event.data.output_tokens or 0
-        if turn.usage and turn.usage[-1].kind == "response":  # The page ties a response to the text before its offset.
-            turn.usage[-1] = replace(turn.usage[-1], offset=self._records.offset)
 
     def _add_shutdown(self, event: Event) -> None:
         self.has_ended = True
         self.main.identity = self.main.identity or start_name(event.data.session_start_time)
-        if by_model := totals_of(event.data.model_metrics or {}, self.main, self._records):
+        if by_model := counts_by_model(event.data.model_metrics or {}, self.main, self._records):
             self.main.total = self._total.read(by_model, self._output_tokens)
         if self.main.turns and event.data.shutdown_type == "error":
             self._turn(event).outcome = "failed"

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from runcost_action.agents.shared.session import epoch_ms
-from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of, tool_label
+from runcost_action.agents.shared.transcript import Transcript, Transcripts, text_of
 
 
 class _Request(Struct, rename="camel"):
@@ -67,12 +67,11 @@ def _tell(transcript: Transcript, event: _Event) -> None:
             transcript.say("reasoning", data.reasoning_text or "")
             transcript.say("text", text_of(data.content))
             for call in data.tool_requests or ():
-                label = tool_label(call.name, call.arguments)
-                transcript.tool(call.tool_call_id, label=label, kind=call.name, input=call.arguments)
+                transcript.call(call.tool_call_id, call.name, call.arguments)
         case "tool.execution_complete":
             has_failed = not data.success or (data.shell_execution and data.shell_execution.exit_code)
             output = text_of(data.result.get("content") if data.result else data.error)
-            transcript.tool(data.tool_call_id, state="failed" if has_failed else "complete", output=output)
+            transcript.result(data.tool_call_id, output, has_failed=bool(has_failed))
         case "session.compaction_complete":
             transcript.say("compaction", data.summary_content or "")
         case "system.notification":

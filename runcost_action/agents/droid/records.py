@@ -66,7 +66,7 @@ def scan_output(records: Records[Event]) -> list[Trace]:
         is_open = event.type not in ("completion", "result")
         trace.started, turn.ended = trace.started or event.timestamp, event.timestamp or turn.ended
         if event.type == "tool_call":
-            turn.tool_calls = (turn.tool_calls or 0) + 1
+            turn.add_tool_calls(1)
             if event.tool_name == _SUBAGENT_TOOL:
                 turn.subagents.append(Subagent(call=event.id))
         elif event.type == "error":
@@ -149,7 +149,7 @@ def _add_message(turn: Turn, message: _Message, at: int | None) -> None:
     blocks = message.content if isinstance(message.content, list) else []
     calls = [block for block in blocks if block.type == "tool_use"]
     turn.started, turn.ended = turn.started or at, at or turn.ended
-    turn.tool_calls = (turn.tool_calls or 0) + len(calls)
+    turn.add_tool_calls(len(calls))
     turn.subagents += [Subagent(call=call.id) for call in calls if call.name == _SUBAGENT_TOOL]
     turn.outcome = "completed" if message.role == "assistant" and not calls else "unfinished"
 

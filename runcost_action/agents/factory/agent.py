@@ -30,7 +30,7 @@ CHILD_MISSING = gap("factory-child-missing", "A Factory run started child runs w
 START_MISSING = gap("factory-start-missing", "A Factory log begins partway through its run.")
 
 
-class _Place(Struct):
+class _Position(Struct):
     """Where and when an event was written."""
 
     seq: int
@@ -43,7 +43,7 @@ class _Step(Struct):
     """All that the input holds of one agent step."""
 
     first_seq: int
-    last: _Place  # In the copy that goes furthest.
+    last: _Position  # In the copy that goes furthest.
     started: int | None = None
     start: events.AgentStepStarted | None = None
     finish: events.AgentStepFinished | None = None
@@ -58,7 +58,7 @@ class _Run(Struct):
     steps: dict[str, _Step] = {}
     project: str | None = None
 
-    def step(self, step_id: str, first_seq: int, last: _Place) -> _Step:
+    def step(self, step_id: str, first_seq: int, last: _Position) -> _Step:
         step = self.steps.setdefault(step_id, _Step(first_seq, last))
         step.first_seq = min(step.first_seq, first_seq)
         if last.seq > step.last.seq:
@@ -69,20 +69,20 @@ class _Run(Struct):
         """Returns False if the fact disagrees with a copy of it."""
         self.sources.add(file.source)
         if isinstance(fact, events.Chunks):
-            last = _Place(max(fact.spans)[1], file, fact.offset, fact.ts)
+            last = _Position(max(fact.spans)[1], file, fact.offset, fact.ts)
             self.step(fact.step, min(fact.spans)[0], last).chunks.append(fact)
             return True
         event, payload = fact.event, fact.event.payload
         if self.milestones.setdefault(event.seq, event).payload != payload:
             return False
-        place = _Place(event.seq, file, fact.offset, event.ts)
+        position = _Position(event.seq, file, fact.offset, event.ts)
         if isinstance(payload, events.RunStarted):
             self.project = payload.dir
         elif isinstance(payload, events.AgentStepStarted):
-            step = self.step(payload.step_id, event.seq, place)
+            step = self.step(payload.step_id, event.seq, position)
             step.start, step.started = payload, round(event.ts)
         elif isinstance(payload, events.AgentStepFinished):
-            self.step(payload.step_id, event.seq, place).finish = payload
+            self.step(payload.step_id, event.seq, position).finish = payload
         return True
 
 
@@ -183,7 +183,7 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
         chunks=chunk_count,
         caveats=tuple(caveats),
         transcripts=((step.last.file, f"{run_id} {step_id}"),),
-        includes_subagents=delegates and agent != acp_quirks.OPENCODE,
+        includes_subagents=delegates and acp_quirks.cost_includes_subagents(agent),
     )
 
 

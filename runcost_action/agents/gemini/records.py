@@ -29,8 +29,8 @@ class _JsonTokens(Struct, gc=False):
         _check_cached(self.cached, self.prompt)
 
     def counts(self) -> Counts:
-        fresh = self.prompt - self.cached + self.tool
-        return Counts(fresh, self.cached, 0, self.candidates + self.thoughts, None, self.thoughts)
+        fresh, output = self.prompt - self.cached + self.tool, self.candidates + self.thoughts
+        return Counts(input=fresh, cache_read=self.cached, output=output, reasoning=self.thoughts)
 
 
 class _Role(Struct, gc=False):
@@ -74,7 +74,7 @@ class _StreamTokens(Struct, gc=False):
 
     def counts(self) -> Counts:
         output = max(self.total_tokens - self.input_tokens, self.output_tokens)  # Only the total has the thoughts.
-        return Counts(self.input_tokens - self.cached, self.cached, 0, output)
+        return Counts(input=self.input_tokens - self.cached, cache_read=self.cached, output=output)
 
 
 class _StreamStats(_StreamTokens, gc=False):
@@ -215,7 +215,7 @@ def _chat(records: Records[ChatLine], header: ChatLine, messages: list[tuple[Cha
             trace.turns.append(Turn())
         turn = trace.turns[-1]
         turn.outcome = None  # A chat does not say how a turn ended.
-        turn.tool_calls = (turn.tool_calls or 0) + len(line.tool_calls)
+        turn.add_tool_calls(len(line.tool_calls))
         turn.subagents += [Subagent(call.agent_id, call.id) for call in line.tool_calls if call.agent_id]
         if line.tokens:
             counts = line.tokens.counts()

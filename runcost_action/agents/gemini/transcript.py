@@ -1,4 +1,4 @@
-"""Gemini CLI's chats as a transcript for each prompt, and its outputs as one for each run."""
+"""Gemini CLI's chats as a transcript for each prompt, and its outputs as one for each process."""
 
 import re
 from typing import Any
@@ -26,12 +26,12 @@ class JsonNarrator:
     record = _Output
 
     def __init__(self, transcripts: Transcripts) -> None:
-        self._transcripts, self._run = transcripts, 0
+        self._transcripts, self._process = transcripts, 0
 
     def add(self, output: _Output) -> None:
         if output.stats is not None or output.error:
-            self._run += 1
-            transcript = self._transcripts[str(self._run)]
+            self._process += 1
+            transcript = self._transcripts[str(self._process)]
             transcript.say("text", output.response)
             transcript.say("error", output.error.message if output.error else "")
 
@@ -56,13 +56,13 @@ class StreamNarrator:
     routine = re.compile(rb'"(?:assistant|tool_use|tool_result)"')
 
     def __init__(self, transcripts: Transcripts) -> None:
-        self._transcripts, self._run = transcripts, 0
+        self._transcripts, self._process = transcripts, 0
 
     def add(self, event: _Event) -> None:
         if event.type == "init":
-            self._run += 1
+            self._process += 1
         self._transcripts.at = epoch_ms(event.timestamp)
-        transcript = self._transcripts[str(self._run)]
+        transcript = self._transcripts[str(self._process)]
         problem = event.error.message if event.error else event.message
         if event.type == "message":
             transcript.say("prompt" if event.role == "user" else "text", event.content, continued=event.delta)

@@ -166,7 +166,7 @@ class _Answer(Struct, gc=False):
             turn.pending.append(f"{self.id} 0")
         if is_compaction and self.at:
             turn.compactions.append(self.at)
-        turn.tool_calls = (turn.tool_calls or 0) + len(self.tool_calls)
+        turn.add_tool_calls(len(self.tool_calls))
         turn.subagents += self.subagents
         turn.outcome = _OUTCOMES.get(self.finish, "completed")
 
@@ -344,4 +344,4 @@ def _counts(records: Records[Any], tokens: _Tokens | None, cost: float | None) -
         return None
     if fresh < 0:  # An input of -400 beside 8,400 read from the cache is a prompt of 8,000, all of it cached.
         fresh, read, written = 0, max(read + fresh, 0), min(written, written + read + fresh)
-    return Counts(fresh, read, written, output, cost, min(tokens.reasoning, output))
+    return Counts(fresh, read, written, output, cost=cost, reasoning=min(tokens.reasoning, output))

@@ -72,7 +72,7 @@ def _add_events(trace: Trace, events: list[Event], saved: dict[str, str]) -> Non
             trace.caveats = tuple(dict.fromkeys((*trace.caveats, NO_USAGE)))
             trace.turns = trace.turns or [Turn(event.id)]
         if turn := turns.get(event.response or ""):
-            turn.tool_calls = (turn.tool_calls or 0) + (event.kind == "ActionEvent")
+            turn.add_tool_calls(1 if event.kind == "ActionEvent" else 0)
             if not turn.usage[0].at:  # A response is dated by its cost, if it has one.
                 turn.usage[0] = replace(turn.usage[0], at=event.at)
 

@@ -104,7 +104,7 @@ def scan_resolutions(records: Records[Resolution]) -> Iterator[State]:
     for line in records:
         metrics = line.metrics or Metrics()
         first_id = metrics.token_usages[0].response_id if metrics.token_usages else ""
-        # A finished conversation without usage makes a lower bound, which is due after a crash too.
+        # A crash that left no usage counts as "finished", since finished work without usage is marked as a lower bound.
         status = "error" if line.error and metrics.token_usages else "finished"
         yield State(first_id or f"line {records.offset}", _Stats({"agent": metrics}), execution_status=status)
 

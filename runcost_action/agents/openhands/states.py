@@ -52,8 +52,9 @@ class States:
         if not main.turns[-1].usage and state.execution_status == "idle":  # Nothing was ever asked.
             main.turns.clear()
         traces = [main]
-        for usage_id in (usage_id for usage_id in by_id if usage_id not in own):
-            metrics = by_id[usage_id]
+        for usage_id, metrics in by_id.items():
+            if usage_id in own:
+                continue
             known_as = self.sessions.get(metrics.token_usages[0].response_id) if metrics.token_usages else None
             traces.append(self._trace(state, known_as or f"{session} {usage_id}", {usage_id: metrics}, session))
         for trace in traces:
@@ -61,7 +62,8 @@ class States:
         return traces
 
     def _trace(self, state: State, session: str, by_id: dict[str, Metrics], parent: str | None) -> Trace:
-        trace, usage, total = Trace(session, parent=parent), [], Counts()
+        trace = Trace(session, parent=parent)
+        usage, total = [], Counts()
         for usage_id, metrics in by_id.items():
             usage += self._responses(trace, usage_id, metrics, state.current_model(usage_id))
             if metrics.accumulated_token_usage:
@@ -72,7 +74,8 @@ class States:
             compactions = [spent.at or 0] if spent.kind == "side" else []
             trace.turns.append(Turn(spent.key, [spent], outcome="completed", compactions=compactions))
             self.sessions.setdefault(spent.key, session)
-        trace.started, listed = usage[0].at if usage else None, sum_of(usage)
+        trace.started = usage[0].at if usage else None
+        listed = sum_of(usage)
         if total.tokens > listed.tokens or (total.cost or 0) > (listed.cost or 0) + _ROUNDING:
             trace.total = Total({ANY_MODEL: total}, is_running=True)
         return trace
@@ -94,7 +97,7 @@ class States:
             spent = tokens.counts(cost.cost if cost else None).usage(
                 key,
                 _PROVIDER.sub("", model) or None,
-                at=round(cost.timestamp * 1000) or None if cost else None,
+                at=round(cost.timestamp * 1000) if cost and cost.timestamp else None,
                 pricing=pricing,
                 kind=kind,
             )

@@ -28,7 +28,7 @@ SPANS_MISSING = gap(
 _GEN_AI = re.compile(rb'"gen_ai\.')
 
 
-class _Place(NamedTuple):
+class _Lineage(NamedTuple):
     """Where a span is, going by the spans above it."""
 
     session: str
@@ -44,30 +44,30 @@ class _Tree:
 
     def __init__(self, spans: list[Span]) -> None:
         self._spans = {span.key: span for span in spans}
-        self.places: dict[str, _Place] = {}
+        self.lineages: dict[str, _Lineage] = {}
         below = grouped(spans, lambda span: span.parent if span.parent in self._spans else None)
         self.in_order = list(below.get(None, ()))  # Parents first.
         for span in self.in_order:
-            self.places[span.key] = self._place(span)
+            self.lineages[span.key] = self._lineage(span)
             self.in_order += below.get(span.key, ())
         self.responses = self._responses()
 
-    def _place(self, span: Span) -> _Place:
+    def _lineage(self, span: Span) -> _Lineage:
         outer = self._spans.get(span.parent) if span.parent else None
         if outer is None:  # An agent may be started by a span of another program's, such as a CI job's.
             is_cut = bool(span.parent) and span.role != "agent" and not span.has_remote_parent
-            place = _Place(_session_of_top(span), is_cut=is_cut)
+            lineage = _Lineage(_session_of_top(span), is_cut=is_cut)
         else:
-            place = self.places[outer.key]
+            lineage = self.lineages[outer.key]
             if outer.role == "call" and outer.counts:
-                place = place._replace(call=outer)
+                lineage = lineage._replace(call=outer)
             elif outer.role == "tool":
-                place = place._replace(started_by=outer.tool_call)
-        if span.role == "agent" and not place.is_in_agent and not place.is_cut:
-            return place._replace(is_in_agent=True)
+                lineage = lineage._replace(started_by=outer.tool_call)
+        if span.role == "agent" and not lineage.is_in_agent and not lineage.is_cut:
+            return lineage._replace(is_in_agent=True)
         if span.role == "agent":
-            return place._replace(session=span.key, parent=place.session)
-        return place
+            return lineage._replace(session=span.key, parent=lineage.session)
+        return lineage
 
     def _responses(self) -> list[Span]:
         """One span for each innermost call that has counts. Those above it hold the same response, or a sum."""
@@ -76,7 +76,7 @@ class _Tree:
         for span in reversed(self.in_order):
             if span.counts and span.key not in above_counts:
                 copies = [span]  # A framework and the library under it may each write a span for one response.
-                while (outer := self.places[copies[0].key].call) and _is_same_response(outer, span):
+                while (outer := self.lineages[copies[0].key].call) and _is_same_response(outer, span):
                     copies.insert(0, outer)
                 responses.append(max(copies, key=_fullness))
             if span.counts or span.key in above_counts:
@@ -90,7 +90,7 @@ class _Tree:
         for span in self.in_order:
             if span.counts and span.counts.tokens > tokens and span.role == "agent":
                 return span
-            is_counted = span.counts or span.key in above_counts or self.places[span.key].call
+            is_counted = span.counts or span.key in above_counts or self.lineages[span.key].call
             if span.role == "call" and not is_counted and not span.has_failed:
                 return span
         return None
@@ -134,7 +134,7 @@ def _add_tree(
     last_turns: dict[str, Turn] = {}
 
     def add(span: Span, turn: Turn) -> Trace:
-        session, parent = tree.places[span.key].session, tree.places[span.key].parent
+        session, parent = tree.lineages[span.key].session, tree.lineages[span.key].parent
         trace = traces[files[span.key]].setdefault(session, Trace(session, started=span.started, parent=parent))
         trace.turns.append(turn)
         last_turns[session] = turn
@@ -143,19 +143,19 @@ def _add_tree(
     for span in sorted(responses, key=lambda span: span.started or 0):
         add(span, Turn(span.key, [_usage(span)], started=span.started, ended=span.ended))
     for span in (span for span in tree.in_order if span.role != "other"):
-        place = tree.places[span.key]
-        if place.is_cut and not last_turns:
+        lineage = tree.lineages[span.key]
+        if lineage.is_cut and not last_turns:
             add(span, Turn(span.key))
-        if (turn := last_turns.get(place.session)) is None:
+        if (turn := last_turns.get(lineage.session)) is None:
             continue
         if span.role == "tool":
-            turn.tool_calls = (turn.tool_calls or 0) + 1
-        if place.is_cut:
+            turn.add_tool_calls(1)
+        if lineage.is_cut:
             turn.outcome = "unfinished"
         elif span.role == "agent":
             turn.outcome, turn.ended = "failed" if span.has_failed else "completed", span.ended
-            if place.parent in last_turns:
-                last_turns[place.parent].subagents.append(Subagent(place.session, place.started_by))
+            if lineage.parent in last_turns:
+                last_turns[lineage.parent].subagents.append(Subagent(lineage.session, lineage.started_by))
     if lacking := tree.span_without_usage():
         add(lacking, Turn(f"{lacking.key} rest")).caveats = (SPANS_MISSING,)
 

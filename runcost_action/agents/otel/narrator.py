@@ -47,14 +47,16 @@ class SpanNarrator:
                     self._tell(self._transcripts[span.key], message)
 
     def _tell(self, transcript: Transcript, message: _Message) -> None:
-        for part in message.parts if message.role != "system" else ():
+        if message.role == "system":
+            return
+        for part in message.parts:
             call = part.id or ""
             if part.type == "tool_call":
                 self._callers[call] = transcript
                 transcript.call(call, part.name, part.arguments)
             elif part.type == "tool_call_response":
                 output = text_of(part.response or part.result)
-                self._callers.get(call, transcript).tool(call, state="complete", output=output)
+                self._callers.get(call, transcript).result(call, output, has_failed=False)
             elif part.type in ("reasoning", "thinking"):
                 transcript.say("reasoning", text_of(part.content))
             elif part.type == "text":

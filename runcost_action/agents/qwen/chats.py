@@ -1,7 +1,6 @@
 """Qwen Code's chat files. A chat has an event for every call to a model, its subagents' and compactions too."""
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from runcost_action.agents.qwen.output import counts_of
 from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
@@ -111,10 +110,8 @@ class _Chat:
         turn, parts = self._turn(line), line.message.parts if line.message else []
         self._calls = [part.function_call.id for part in parts if part.function_call]
         self.main.window = line.context_window_size or self.main.window
-        turn.tool_calls = (turn.tool_calls or 0) + len(self._calls)
-        turn.outcome = "unfinished" if self._calls else "completed"
-        if turn.usage and turn.usage[-1].kind == "response":  # The page ties a response to the text before its offset.
-            turn.usage[-1] = replace(turn.usage[-1], offset=self._records.offset)
+        turn.add_answer(tool_calls=len(self._calls))
+        turn.place_last_response(self._records.offset)
 
     def _add_response(self, line: Line, event: _Telemetry) -> None:
         if event.input_token_count is None or event.output_token_count is None:

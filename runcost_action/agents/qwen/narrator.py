@@ -28,12 +28,14 @@ class OutputNarrator:
         self._transcripts, self._inits = transcripts, 0
 
     def add(self, event: _Event) -> None:
-        self._inits += event.subtype == "init"
+        if event.subtype == "init":
+            self._inits += 1
         transcript = self._transcripts[str(self._inits)]
         if event.error:
             transcript.say("error", text_of(event.error.get("message")))
-        for block in event.message.content if event.message and not event.parent_tool_use_id else ():
-            tell_block(transcript, block, event.type)
+        if event.message and not event.parent_tool_use_id:
+            for block in event.message.content:
+                tell_block(transcript, block, event.type)
 
 
 class _Function(Struct):

@@ -66,7 +66,8 @@ def scan_output(records: Records[Event]) -> list[Trace]:
     for event in records:
         if not (event.session_id or event.usage or event.message):  # Another program's JSON, such as a logger's.
             continue
-        inits += event.subtype == "init"
+        if event.subtype == "init":
+            inits += 1
         if not traces or event.subtype == "init" or event.session_id not in (None, traces[-1].session):
             turn = Turn(outcome="unfinished", tool_calls=0)
             traces.append(
@@ -88,7 +89,7 @@ def scan_output(records: Records[Event]) -> list[Trace]:
                 trace.model = message.model
         elif event.type == "assistant" and message:
             if isinstance(message.content, list):
-                turn.tool_calls = (turn.tool_calls or 0) + sum(block.type == "tool_use" for block in message.content)
+                turn.add_tool_calls(sum(block.type == "tool_use" for block in message.content))
             # Each content block is a line of its own, and only a response's last line has usage.
             if message.usage and (counts := _counts(message.usage)):
                 turn.usage.append(counts.usage(event.uuid, message.model, offset=records.offset, pricing=ONE_RESPONSE))

@@ -37,6 +37,10 @@ def currency_code(currency: str) -> str:
     return unit.upper() if len(unit) == 3 else unit
 
 
+def cost_includes_subagents(agent: str) -> bool:
+    return agent != OPENCODE
+
+
 def token_caveats(agent: str, *, has_tokens: bool, delegates: bool) -> list[Caveat]:
     """What the counts at the end of a turn leave out."""
     caveats = []
@@ -44,6 +48,6 @@ def token_caveats(agent: str, *, has_tokens: bool, delegates: bool) -> list[Cave
         caveats.append(LAST_CALL_ONLY[agent])
     elif has_tokens and delegates:
         caveats.append(SUBAGENT_TOKENS)
-    if delegates and agent == OPENCODE:
+    if delegates and not cost_includes_subagents(agent):
         caveats.append(SUBAGENT_COST)
     return caveats

@@ -177,7 +177,9 @@ class Transcript:
 def join_results(transcripts: list[Transcript]) -> None:
     """Gives the calls in one session's files the results that are in its other files."""
     results = {call_id: result for part in transcripts for call_id, result in part.loose_results.items()}
-    for part in transcripts if results else ():
+    if not results:
+        return
+    for part in transcripts:
         for entry in part.entries:
             if isinstance(entry, ToolCall) and entry.state == "running" and (result := results.get(entry.call_id)):
                 entry.state, entry.output = result.state, result.output
