@@ -61,7 +61,7 @@ def action_step(plan: Plan) -> None:
         tree = write_tree(plan.folder, kind, megabytes, plan.seed)
         for name, step in _steps(plan.folder, tree):
             runs = step.cold, partial(step.cold, uv=True), step.warm, partial(step.warm, ledger="run-cost")
-            seconds = medians(plan.few_repeats, *((work, step.check) for work in runs))
+            seconds = medians(plan.repeats_for(megabytes), *((work, step.check) for work in runs))
             print_row(f"{name}, {megabytes:g} MB, {pricing}", *map(ms, seconds), f"{step.pause:.1f} s")
 
 

@@ -33,7 +33,7 @@ def long_ledger(plan: Plan) -> None:
             _add_files(repo.remote, _other_runs(msgspec.json.decode(first, type=Record), records - 1))
             spend = partial(run, [*RUN_COST, "spend", "--repo", repo.name, "--ledger", "run-cost"], **repo.environ())
             total = holds(f"{tree.prompt_tokens * records:,}")
-            print_row(f"{records:,}", *map(ms, medians(plan.few_repeats, (publish, step.check), (spend, total))))
+            print_row(f"{records:,}", *map(ms, medians(1, (publish, step.check), (spend, total))))
 
 
 def _publish(step: Step, numbers: Iterator[int]) -> Timed:

@@ -20,13 +20,16 @@ _API = "import sys, msgspec, runcost_action; print(msgspec.json.encode(runcost_a
 
 
 def surfaces(plan: Plan) -> None:
-    print_head("Every agent and surface", "Input", "`report`", "Python", "`spend`", "HTML", "`view` refresh", "Action")
+    ways = "`report`", "Python", "`spend`", "HTML", "`view` refresh", "Action"
+    print_head("Every agent and surface", "Input", "Files", *ways)
     for kind in ("typical", *SESSIONS, *FIXTURES):
-        for megabytes in (0.1, plan.megabytes / 10):
+        large = plan.megabytes / (50 if kind in FIXTURES else 5)  # A fixture is tiny, so its copies are many.
+        for megabytes in (0.1, large):
             tree = write_tree(plan.folder, kind, megabytes, plan.seed)
-            size = sum(path.stat().st_size for path in tree.path.rglob("*") if path.is_file())
-            seconds = _through_each_surface(plan, tree)
-            print_row(f"{'pi' if kind == 'typical' else kind}, {size / 1e6:.1f} MB", *map(ms, seconds))
+            sizes = [path.stat().st_size for path in tree.path.rglob("*") if path.is_file()]
+            seconds = _through_each_surface(plan.folder, tree, plan.repeats_for(megabytes))
+            agent = "pi" if kind == "typical" else kind
+            print_row(f"{agent}, {sum(sizes) / 1e6:.1f} MB", f"{len(sizes):,}", *map(ms, seconds))
             shutil.rmtree(tree.path)
 
 
@@ -44,14 +47,14 @@ def small_reports(plan: Plan) -> None:
         print_row(name, ms(seconds))
 
 
-def _through_each_surface(plan: Plan, tree: Tree) -> list[float]:
+def _through_each_surface(folder: Path, tree: Tree, repeats: int) -> list[float]:
     count_all = partial(count, allow_partial=False, estimate_missing_cost=True)
     page, shown = LivePage([Source(str(tree.path))], Selection(), count_all, ""), holds(tree.shown[0])
     with running_fake_forge("forgejo") as forge:
         forge.new_pr(content_version=0)  # A forge that refuses a stale write needs no pause.
-        step = Step(plan.folder, tree, forge, forge.environ())
+        step = Step(folder, tree, forge, forge.environ())
         return medians(
-            plan.few_repeats,
+            repeats,
             (partial(run, [*RUN_COST, "report", tree.path, "--json"]), tree.check),
             (partial(run, [sys.executable, "-c", _API, tree.path]), tree.check),
             (partial(run, [*RUN_COST, "spend", tree.path, "--json"]), tree.check),

@@ -25,10 +25,9 @@ class Plan(NamedTuple):
     seed: int
     repeats: int
 
-    @property
-    def few_repeats(self) -> int:
+    def repeats_for(self, megabytes: float) -> int:
         """For the tables that have many rows or slow ones."""
-        return (self.repeats + 1) // 2
+        return min(self.repeats, 3) if megabytes <= 5 else 1
 
 
 class Timed(NamedTuple):
