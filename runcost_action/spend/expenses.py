@@ -52,11 +52,11 @@ class Expenses(NamedTuple):
         return self._replace(items=items, notices=notices, period=period)
 
 
-def unread_notices(problems: list[str]) -> list[Notice]:
+def unread_notices(problems: list[str], code: str = "unread-record") -> list[Notice]:
     messages = problems[:_MOST_NAMED]
     if len(problems) > _MOST_NAMED:
         messages.append(f"{len(problems) - _MOST_NAMED:,} more records could not be read.")
-    return [Notice("unread-record", message) for message in messages]
+    return [Notice(code, message) for message in messages]
 
 
 def expense_of(run: Run, cells: Sequence[Cell], day: date | None) -> Expense:

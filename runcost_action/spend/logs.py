@@ -46,7 +46,8 @@ def log_expenses(reading: Reading) -> Expenses:
         expenses.append(expense)
     if unread:
         expenses.append(Expense(cells=[LOWER_BOUND]))
-        notices += unread_notices([f"The saved report {name} could not be read." for name in unread])
+        problems = [f"The saved report {name} could not be read." for name in unread]
+        notices += unread_notices(problems, code="invalid-report")
     return Expenses(expenses, notices, reading=reading)
 
 
