@@ -5,7 +5,6 @@ imports the caller's `__main__`, and is the same on every system. This process a
 one pipe. A batch that a worker did not deliver is scanned here, so its errors are raised here too.
 """
 
-import gc
 import os
 import sys
 from bisect import bisect_left
@@ -28,7 +27,11 @@ MAX_PROCESSES = 8
 _MAX_BATCHES = 128  # A batch number is one byte, so that drawing it is atomic.
 _FIRST_TICKET = 128  # Above the control characters, which a Windows pipe may translate.
 _WORK_PER_FILE = 2**14  # Opening a file takes as long as scanning this many bytes.
-_START = "import sys; sys.path[:] = sys.argv[2:]; from runcost_action.load.workers import work; work(sys.argv[1])"
+# msgspec imports typing_extensions if it can. Without that, and without the collector, a worker starts a fifth sooner.
+_START = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; sys.modules['typing_extensions'] = None; "
+    "from runcost_action.load.workers import work; work(sys.argv[1])"
+)
 
 
 class _Delivered(Scanned, frozen=True):
@@ -75,7 +78,6 @@ def usable_cores() -> int:
 
 def work(folder: str) -> None:
     """A worker's whole life."""
-    gc.disable()
     batches: list[msgspec.Raw] = []
     while (number := _draw(sys.stdin.fileno())) is not None:
         if not batches:

@@ -88,7 +88,7 @@ class _Reader:
         last, following = first, None
         for entry in chain((first,), rest):
             message = entry.message
-            if parent := entry.parent_id:
+            if (parent := entry.parent_id) and parent != last.id:  # A branch starts here.
                 context = contexts.get(parent, parent)
             if message is None or entry.type != "message":
                 if entry is not first and self._starts_another(entry):
