@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 import runcost_action
 from runcost_action import summarize
@@ -88,15 +89,20 @@ def test_no_name_changes_the_shape_of_a_table(text):
 
 def test_gitea_makes_no_link_mention_or_markup_of_any_name(repo, tmp_path):
     repo.new_pr()
-    write_log(tmp_path / "@author #1/s.jsonl", *(answer(name, model=name) for name in HOSTILE))
-    html = repo.gitea.render(block(summarize(tmp_path), title="Closes #1 @author"), repo.name)
+    write_log(tmp_path / "@author #1/s.jsonl", *(answer(name, model=f"m{n}") for n, name in enumerate(HOSTILE)))
+    report = summarize(tmp_path)
+    # Counting hides a model's name that looks like an address, but a saved report may hold any name.
+    (stage,) = report.stages
+    models = tuple(replace(row, model=name) for row, name in zip(stage.models, HOSTILE, strict=True))
+    report = replace(report, stages=(replace(stage, models=models),))
+    html = repo.gitea.render(block(report, title="Closes #1 @author"), repo.name)
     assert html.count("<tr>") == len(HOSTILE) + 3
     assert not re.search(r'<a |<img|<b>|class="(emoji|language-math)', html)
 
 
 def test_our_own_notices_are_shown_as_written():
     names = [name for _, name, _ in pkgutil.walk_packages(runcost_action.__path__, "runcost_action.")]
-    modules = [importlib.import_module(name) for name in names if not name.endswith(("__main__", "prices"))]
+    modules = [importlib.import_module(name) for name in names if not name.endswith(("__main__", "price_library"))]
     messages = {value.message for module in modules for value in vars(module).values() if isinstance(value, Caveat)}
     assert len(messages) > 20
     assert [message for message in messages if markdown.sentence(message) != message] == []

@@ -15,6 +15,7 @@ from runcost_action.publish.options import Options
 from runcost_action.publish.revision import Revision
 from runcost_action.report import Origin
 from tests.lab.fake_forge import running_fake_forge
+from tests.lab.tools import require
 from tests.logs import FIXTURES, codes
 from tests.publish.test_ledger import open_ledger
 from tests.publish.test_run_list import named, publish
@@ -45,6 +46,7 @@ def use(monkeypatch):
 
 def fill(forge, tmp_path):
     """Pull request 1 is merged, 2 is closed and 3 is open. The last run has none, and is only in the ledger."""
+    require("git")
     for title in ("First", "Second", HOSTILE):
         forge.new_pr("Text", title=title)
     for number, run in enumerate(RUNS):
@@ -108,6 +110,7 @@ def test_format_1_rows_and_bare_blocks_are_undated(fake_github, use):
 
 
 def test_unreadable_records_are_named_and_the_rest_is_counted(fake_github, use, tmp_path):
+    require("git")
     fake_github.new_pr(publish("", summarize(RUNS[0].write(tmp_path)), pr=1))
     fake_github.add_files("costs", {".run-cost-ledger": b"", "runs/00/torn.json": b'{"version":'})
     fake_github.new_pr("<!-- patchmill-run-cost:start -->")
@@ -137,6 +140,7 @@ class TestARowOfSeveralRuns:
         return [named(summarize(run.write(tmp_path / str(run.cost))), origin=origin) for run in self.SPENT]
 
     def test_keeps_each_runs_month_and_with_the_ledger_its_workflow(self, fake_github, use, reports):
+        require("git")
         runs = [report.runs[0] for report in reports]
         fake_github.new_pr(publish("", reports[-1], pr=1, ledger=runs, limit=8000))
         assert "45 earlier runs" in fake_github.body(1)
@@ -156,6 +160,7 @@ class TestARowOfSeveralRuns:
 
 
 def test_a_fork_that_lists_the_repositorys_runs_gains_none_of_them(fake_github, use, tmp_path):
+    require("git")
     on_issue, on_own, on_fork = (summarize(run.write(tmp_path / str(run.cost))) for run in RUNS[:3])
     open_ledger(fake_github).store(named(on_issue, origin=Origin(issue=7)).runs)
     fake_github.new_pr(publish("Closes #7", on_issue, on_own, on_fork, pr=1), head_repository="stranger/Demo")
@@ -177,6 +182,7 @@ def test_a_damaged_saved_report_is_named_and_alone_is_refused(tmp_path):
 
 
 def test_a_mistyped_ledger_is_refused(fake_github, use):
+    require("git")
     with pytest.raises(RunCostError, match="has no ledger named cots"):
         summarize_spending(repo=use(fake_github), ledger="cots")
 
@@ -255,6 +261,7 @@ def test_the_action_shows_no_project(tmp_path):
 
 
 def test_the_action_under_act(act, repo, tmp_path):
+    require("git")
     run_action(tmp_path, repo.environ(), path=RUNS[-1].write(tmp_path / "logs"), ledger="costs")
     steps = [
         {"uses": "patchmill/run-cost/spend@v1", "id": "spend", "with": {"ledger": "costs", "by": "pr"}},
@@ -266,6 +273,7 @@ def test_the_action_under_act(act, repo, tmp_path):
 
 
 def test_a_growing_folders_runs_keep_their_months_with_or_without_the_ledger(fake_github, use, tmp_path):
+    require("git")
     fake_github.new_pr("Text")
     for run in RUNS[:3]:
         run_action(tmp_path, fake_github.environ(), path=run.write(tmp_path / "logs"), pr=1, ledger="costs")
