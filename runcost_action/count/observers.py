@@ -68,7 +68,9 @@ class _Comparison:
         self, likeness: Callable[[Usage], Hashable], sessions: list[Session], observed: list[Session]
     ) -> None:
         alike = grouped(self._in_order(observed), likeness)
-        for session in sessions if alike else ():
+        if not alike:
+            return
+        for session in sessions:
             for usage in self._open(session.usage):
                 if twin := _take_twin(alike.get(likeness(usage), []), usage.at):
                     self.settled[id(twin)], self.settled[id(usage)] = None, _completed(usage, twin)
@@ -145,10 +147,12 @@ def _completed(own: Usage, twin: Usage) -> Usage:
 
 def _near(totals: list[_Total], seen: list[Usage], stage: str) -> list[_Total]:
     """The totals that may hold some of `seen`: they are on one of its models, and in its stage or at its time."""
+    if not seen:
+        return []
     models = set(map(_model, seen))
     return [
         (session, sums)
-        for session, sums in (totals if seen else ())
+        for session, sums in totals
         if "" in models or any(not usage.model or _model(usage) in models for usage in sums)
         if _may_overlap(session, seen, is_same_stage=session.stage == stage)
     ]
