@@ -34,9 +34,13 @@ def budget_lines(
 def _comparison(check: Check) -> str:
     """`at least ~$0.1830 of $0.50`"""
     limit = figures.money(Cost(check.limit, USD), 2 if round(check.limit, 2) == check.limit else 4)
-    usd = check.spent.estimated_cost_usd
+    usd = check.spent.estimated_cost_usd or 0
+    looks_equal = figures.rounded(usd, 4) == figures.rounded(check.limit, 4)
+    spent = figures.money(Cost(usd, USD))
+    if check.standing == "over" and looks_equal:
+        spent = f"${figures.plain_number(usd)}"
     if not usd and check.standing == "unknown":
         return f"unknown of {limit}"
     at_least = "at least " if check.standing == "unknown" or not check.spent.complete else ""
     estimated = "~" if check.spent.list_price else ""
-    return f"{at_least}{estimated}{figures.money(Cost(usd or 0, USD))} of {limit}"
+    return f"{at_least}{estimated}{spent} of {limit}"

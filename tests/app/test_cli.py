@@ -55,7 +55,7 @@ def test_a_piped_table_is_plain_and_unwrapped(run):
     lines = [" ".join(line.split()) for line in out.splitlines()]
     assert lines[0] == "Cost"
     assert "Total 106,834 3,419 $0.1830" in lines
-    step = r"Subagent delegate Implementation atlas-small 2027-01-0\d \d\d:\d\d completed 1 7.8k \$0.022"
+    step = r"Subagent delegate Implementation atlas-small 2027-01-0\d \d\d:\d\d completed 1 7.3k \$0.022"
     assert any(re.fullmatch(step, line) for line in lines)
 
 
@@ -213,6 +213,7 @@ def test_a_long_list_of_steps_keeps_the_costliest(run, tmp_path, monkeypatch):
         (["report", SAMPLE, "--budget", "lots"], 2, "such as 5"),
         (["report", SAMPLE, "--budget", "{plna: 1}"], 2, "unknown stage"),
         (["report", SAMPLE, "--budget", "0.1"], 3, "Over budget: total $0.1830 of $0.10."),
+        (["report", SAMPLE, "--budget", "0.183"], 3, "Over budget: total $0.18303775 of $0.1830."),
         (["report", SAMPLE, "--budget", "0.1", "--fail-on", "never"], 0, "Over budget"),
         (["publish", SAMPLE], 1, "GITHUB_REPOSITORY"),
         (["publish", SAMPLE, "--token", "x"], 2, "unrecognized"),
