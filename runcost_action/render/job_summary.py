@@ -43,7 +43,7 @@ def _facts(report: Report) -> list[str]:
         if step.tool_calls is not None:
             facts.append(figures.plural(step.tool_calls, "tool call"))
         if step.context:
-            facts.append(f"context {figures.context(step.context)}")
+            facts.append(f"context {figures.context(step.context)}".replace(" · ", ", "))  # It is one fact.
     if report.duration_ms:
         facts.append(figures.duration(report.duration_ms))
     if report.latest:

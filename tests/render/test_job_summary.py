@@ -30,6 +30,10 @@ def test_one_model_in_one_step_needs_no_table(tmp_path):
     assert "|" not in summary
 
 
+def test_a_lone_steps_context_reads_as_one_fact():
+    assert " · context 9.4k / 1m, 1% · " in summary_of(FIXTURES / "agents/claude-action-max-turns")
+
+
 def sentences(tmp_path, **drivers):
     report = summarize(write_log(tmp_path / "s.jsonl", answer("a", cost=30, input=5000, cacheRead=4997)))
     return driver_sentences(replace(report, drivers=Drivers(**drivers)))
