@@ -31,6 +31,7 @@ class Page(Generic[T]):
     entries: list[T]
     headers: Mapping[str, str]  # found by lower-case name
     total: int | None = None  # over all pages, where the body gives it
+    unloaded: int = 0  # Forgejo sends null for an entry that it could not load.
 
 
 class Forge(ABC):
@@ -46,6 +47,7 @@ class Forge(ABC):
         self.retry = Retrier()
         self.session = session
         self.session.headers["User-Agent"] = USER_AGENT
+        self.has_skipped_entries = False  # Whether a list had entries that the forge could not load.
         self._repository = config.repository
 
     def pull_request(self, number: int) -> PullRequest:
@@ -121,12 +123,14 @@ class Forge(ABC):
         seen = 0
         for number in range(1, MAX_PAGES + 1):
             page = self.retry(partial(read_page, number))
+            self.has_skipped_entries |= page.unloaded > 0
             yield from page.entries
-            seen += len(page.entries)
+            size = len(page.entries) + page.unloaded
+            seen += size
             counted = page.headers.get("x-total-count", "")
             total = int(counted) if counted.isdecimal() else page.total or 0
             has_more = seen < total or 'rel="next"' in page.headers.get("link", "")
-            if not (page.entries and has_more):
+            if not (size and has_more):
                 return
         raise ForgeError(
             f"Could not {purpose.action}: the list has over {MAX_PAGES:,} pages.",

@@ -49,9 +49,9 @@ def read_event(name: str, path: str, ref: str, repository: str) -> Event:
     )
     if pull := payload.pull_request:
         head = pull.head or Branch()
-        if head.is_in(repository):
+        if head.is_branch_of(repository):
             return replace(event, pull_number=pull.number, branch=head.ref, from_fork=False)
-        fork = head.repo.full_name if head.repo else ""
+        fork = head.repo.full_name if head.repo and not head.is_in(repository) else ""
         return replace(event, pull_number=pull.number, branch="", from_fork=True, fork=fork)
     if issue := payload.issue:
         if issue.pull_request is None:

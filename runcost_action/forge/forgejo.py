@@ -89,8 +89,8 @@ class Forgejo(Forge):
 
     def _page_of_pulls(self, purpose: Purpose, state: State, head: str, page: int) -> Page[PullRequest]:
         reply = self._request(purpose, f"/pulls?state={state}&sort=recentupdate&limit={_PAGE_SIZE}&page={page}")
-        pulls = convert(json_of(reply), list[PullRequest | None], purpose)  # null where the forge could not load one
-        return Page([pull for pull in pulls if pull], reply.headers)
+        pulls = convert(json_of(reply), list[PullRequest | None], purpose)
+        return Page([pull for pull in pulls if pull], reply.headers, unloaded=pulls.count(None))
 
     def _page_of_artifacts(self, purpose: Purpose, route: str, page: int) -> Page[Artifact]:
         reply = self._request(purpose, f"{route}?limit={_PAGE_SIZE}&page={page}")

@@ -23,13 +23,14 @@ COMMAND_SECONDS = 120
 _FETCHED = "refs/fetched/tip"
 _COMMITTED = "refs/committed/tip"
 _AUTHOR = "run-cost <run-cost@users.noreply.invalid>"
+_GET_GIT = "Install git 2.31 or later, or unset `ledger`."
 # git gets no other variable of ours. Among the rest, GIT_DIR would point it at the checkout and GIT_TRACE at a log.
 _INHERITED = ("SYSTEMROOT", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "GIT_SSL_CAINFO", "SSL_CERT_FILE")
 # The HTTP status that each of git's messages stands for.
 _STATUSES = {
     r"error: 30\d": 301,
     r"could not read Username|Authentication failed|error: 401": 401,
-    r"error: 403|permission denied for writing": 403,
+    r"error: 403|permission denied for writing|is not allowed to push to (branch|repository)": 403,
     r"repository '.*' not found": 404,
 }
 # What is left out when git's output is quoted: its hints, its prefixes, and the name of the scratch ref.
@@ -53,7 +54,11 @@ class Clone:
         self._program = _find_git(search_path, config)
         self._environ = self._environment(search_path)
         self.tip: str | None = None  # None if the ref does not exist
-        self._git(self._read, "init", "--quiet", "--bare", "--template=")
+        # Before 2.31, git ignores settings in its environment. It would send no token, and the token would be blamed.
+        if b"http.followredirects" not in self._git(self._read, "config", "--list", "--name-only"):
+            raise ForgeError(f"{self._program} is too old for the ledger.", _GET_GIT)
+        # The format is named because git 3.0 is to start new repositories with SHA-256.
+        self._git(self._read, "init", "--quiet", "--bare", "--template=", "--object-format=sha1")
 
     def fetch(self) -> dict[str, str]:
         """Bring the clone up to date, and give the id of each file by its path."""
@@ -104,8 +109,9 @@ class Clone:
         }
         if self._config.token:
             settings["http.extraHeader"] = f"Authorization: Basic {self._credentials}"
-        if bundle := self._config.environ.get("REQUESTS_CA_BUNDLE"):
-            settings["http.sslCAInfo"] = os.path.abspath(bundle)
+        # As in requests, either variable names the authorities, in a file or a folder.
+        if bundle := self._config.environ.get("REQUESTS_CA_BUNDLE") or self._config.environ.get("CURL_CA_BUNDLE"):
+            settings["http.sslCAPath" if os.path.isdir(bundle) else "http.sslCAInfo"] = os.path.abspath(bundle)
         environ = {name: value for name, value in self._config.environ.items() if name.upper() in _INHERITED}
         environ |= {
             "PATH": os.pathsep.join(search_path),
@@ -151,6 +157,8 @@ class Clone:
             return ForgeError(cause, "A repository with SHA-256 object names cannot have a ledger, so unset `ledger`.")
         for pattern, status in _STATUSES.items():
             if re.search(pattern, output, re.IGNORECASE):
+                if status == 401:  # git's own words are about a prompt for a user name.
+                    cause = f"Could not {purpose.action}: HTTP 401."
                 return ForgeError(cause, remedy_for(status, purpose, self._config))
         if _DECLINED.search(output):
             # Tried twice, since Gitea 1.25 tells a job that meets a protected branch only of an internal error.
@@ -191,7 +199,7 @@ def _find_git(search_path: list[str], config: ForgeConfig) -> str:
         program = shutil.which(os.path.join(folder, "git.exe" if os.name == "nt" else "git"))
         if program and not _in_workspace(program, config):
             return program
-    raise ForgeError("The ledger needs git, which was not found.", "Install git 2.31 or later, or unset `ledger`.")
+    raise ForgeError("The ledger needs git, which was not found.", _GET_GIT)
 
 
 def _in_workspace(path: str, config: ForgeConfig) -> bool:

@@ -8,7 +8,7 @@ from datetime import datetime
 from runcost_action.errors import ForgeError, SettingError
 from runcost_action.forge.client import Forge, State
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.records import PullRequest
+from runcost_action.forge.records import COMMENT_EVENTS, PullRequest
 from runcost_action.urls import NUMBER, pull_request_address
 
 logger = logging.getLogger(__name__)
@@ -68,10 +68,12 @@ def event_pull_request(forge: Forge) -> Reference | None:
         return None
     # A run on a schedule or a comment has the default branch as its head. A release's pull request may have it too.
     on_default_branch = run.head_branch == config.event.default_branch and not run.event.startswith("pull_request")
-    if on_default_branch or run.event in ("issue_comment", "issues", "schedule"):
+    if on_default_branch or run.event in ("issues", "schedule", *COMMENT_EVENTS):
         return None
     # The event's own list of pull requests is empty for forks.
     repository = run.head_repository.full_name if run.head_repository else ""
+    if run.is_on_review:
+        repository = run.fork(config.repository)
     head = _head(repository, run.head_branch) if repository and run.head_branch else ""
     matches = [pull for pull in forge.pull_requests("open", head=head) if pull.head.sha == run.head_sha]
     if repository:  # Anyone can push that commit to a fork.

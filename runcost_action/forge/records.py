@@ -18,6 +18,8 @@ _NOT_PROSE = re.compile(
     r"<!--.*?(?:-->|\Z)|^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|(?<!`)`+[^`\n]+`+", re.DOTALL | re.MULTILINE
 )
 
+COMMENT_EVENTS = ("issue_comment", "pull_request_comment")  # The second is Forgejo's and Gitea's name in a run.
+
 
 class Repository(Struct, frozen=True):
     full_name: str = ""
@@ -35,6 +37,15 @@ class Branch(Struct, frozen=True):
 
     def is_in(self, repository: str) -> bool:
         return self.repo is not None and self.repo.is_named(repository)
+
+    def is_branch_of(self, repository: str) -> bool:
+        """Whether it took write access to make this head.
+
+        On Forgejo and Gitea any reader can open a pull request by pushing to refs/for/ ("AGit"). Its head names the
+        repository itself and has no branch. Both forges treat it as a fork's.
+        """
+        is_agit = self.ref.startswith("refs/pull/") and not self.label
+        return self.is_in(repository) and not is_agit
 
 
 class PullRequest(Struct, frozen=True):
@@ -60,7 +71,7 @@ class PullRequest(Struct, frozen=True):
 
     @property
     def from_fork(self) -> bool:
-        return self.base.repo is None or not self.head.is_in(self.base.repo.full_name)
+        return self.base.repo is None or not self.head.is_branch_of(self.base.repo.full_name)
 
     @property
     def closes(self) -> frozenset[int]:
@@ -90,12 +101,17 @@ class WorkflowRun(Struct, frozen=True):
         address = run_address(self.html_url)
         return address.number if address else 0
 
+    @property
+    def is_on_review(self) -> bool:
+        """Such a run may name the repository itself as its head, although the pull request is a fork's."""
+        return self.event.startswith("pull_request_review")
+
     def could_be_from_fork(self, repository: str) -> bool:
         # A run on these events is on the repository's own branch, yet may check out a fork's code.
-        if self.is_fork_pull_request or self.event in ("", "issue_comment", "workflow_run", "merge_group"):
+        if self.is_fork_pull_request or self.event in ("", "workflow_run", "merge_group", *COMMENT_EVENTS):
             return True
         if self.head_repository:
-            return not self.head_repository.is_named(repository)
+            return self.is_on_review or not self.head_repository.is_named(repository)
         return self.is_fork_pull_request is None and self.event.startswith("pull_request")
 
     def fork(self, repository: str) -> str:

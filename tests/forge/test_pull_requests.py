@@ -4,7 +4,12 @@ from datetime import datetime, timezone
 import pytest
 
 from runcost_action.errors import ForgeError
-from runcost_action.forge.pull_requests import branch_pull_request, event_pull_request, workflow_pull_request
+from runcost_action.forge.pull_requests import (
+    branch_pull_request,
+    event_pull_request,
+    issue_pull_request,
+    workflow_pull_request,
+)
 from runcost_action.forge.records import Branch, PullRequest, Repository
 from tests.forge.client import Client, event, workflow_run
 from tests.lab.server import Reply, after, status
@@ -89,6 +94,48 @@ def test_on_gitea_a_fork_publishes_through_workflow_run(gitea, tmp_path):
     assert (client.run().id, client.run().from_fork) == (agent.run_id, True)
     client.write(number, "[cost]")
     assert repo.body(number) == "[cost]"
+
+
+def test_on_gitea_a_pull_request_with_no_branch_is_trusted_no_more_than_a_forks(repo, tmp_path):
+    repo.add_workflow("agent.yml", "pull_request")
+    repo.new_agit_pr("Fixes #7")
+    client = Client(repo.take_job().environ(tmp_path))
+    assert client.config.event.from_fork
+    assert client.config.event.branch == ""
+    assert client.forge.pull_request(1).closes == {7}
+    assert issue_pull_request(client.forge, 7) is None
+
+
+@pytest.mark.parametrize("name", ["issue_comment", "pull_request_comment"])
+def test_a_run_on_a_comment_is_not_taken_for_the_default_branchs_pull_request(fake_forge, tmp_path, name):
+    release = fake_forge.new_pr(branch="main")
+    environ = fake_forge.environ() | workflow_run(tmp_path, release, event=name)
+    assert by_event(environ) is None
+    assert Client(environ).run().from_fork
+
+
+@pytest.mark.parametrize("head", ["author/Demo", "contributor/Demo"])
+def test_a_run_on_a_review_finds_a_forks_pull_request_whichever_repository_it_names(fake_github, tmp_path, head):
+    pull = fake_github.new_pr(head_repository="contributor/Demo")
+    run = {"event": "pull_request_review", "head_repository": {"full_name": head}}
+    environ = fake_github.environ() | workflow_run(tmp_path, pull, **run)
+    assert by_event(environ) == 1
+    assert Client(environ).run().from_fork
+
+
+def test_a_page_that_forgejo_could_not_load_is_not_the_last(fake_forgejo):
+    fake_forgejo.max_page_size = 1
+    fake_forgejo.new_pr(branch="topic", updated_at="2026-07-01T00:00:00Z")
+    fake_forgejo.new_pr()
+    fake_forgejo.inject(lambda *_: Reply(200, [None], (("X-Total-Count", 2),)), at=1)
+    assert by_branch(fake_forgejo.environ(), "topic") == 1
+
+
+def test_a_renamed_repository_is_listed_under_its_old_name(fake_forge):
+    environ = fake_forge.environ()
+    fake_forge.new_pr(branch="topic", state="closed")
+    fake_forge.rename("Renamed")
+    assert [pull.branch for pull in Client(environ).forge.all_pull_requests()] == ["topic"]
 
 
 def test_a_list_needs_only_numbers_and_heads_and_may_hold_a_null(fake_forge, tmp_path):

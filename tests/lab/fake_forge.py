@@ -7,6 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from functools import cached_property
+from urllib.parse import urlencode
 
 from tests.lab.git import Branches, git, serve
 from tests.lab.server import RecordingServer, Reply
@@ -121,9 +122,13 @@ class FakeForge(RecordingServer, Branches):
             return self._git(request, authorization)
         if authorization not in (f"token {TOKEN}", f"Bearer {TOKEN}"):
             return Reply(401, {"message": "Bad credentials"}) if authorization else _NOT_FOUND
-        match = re.fullmatch(rf"/git{self.api_path}/repos/([^/]+/[^/]+)(.*)", request.path)
+        by_name, by_id = f"/repos/{self.name}", "/repositories/1"  # GitHub redirects an old name to the id.
+        path = request.path.replace(by_id, by_name) if self.is_github else request.path
+        match = re.fullmatch(rf"/git{self.api_path}/repos/([^/]+/[^/]+)(.*)", path)
         if match and match[1].lower() in self._old_names:
-            moved = f"{self.url}{self.api_path}/repos/{self.name}{match[2]}"
+            moved = f"{self.url}{self.api_path}{by_id if self.is_github else by_name}{match[2]}"
+            if request.query:
+                moved += f"?{urlencode(request.query)}"
             return Reply(301 if self.is_github and request.method == "GET" else 307, b"", (("Location", moved),))
         if not match or match[1].lower() != self.name.lower():
             return _NOT_FOUND
@@ -149,11 +154,12 @@ class FakeForge(RecordingServer, Branches):
         return serve(self.remote, request, request.path.partition(".git")[2])
 
     def _repository(self, name):
-        return {"full_name": name, "default_branch": "main"}
+        return {"full_name": name, "default_branch": "main", "url": f"{self.url}{self.api_path}/repos/{name}"}
 
     def _pull(self, number):
         pull = self.pulls[number]
         return pull | {
+            "url": f"{self.url}{self.api_path}/repos/{self.name}/pulls/{number}",  # PyGithub may follow it unasked.
             "html_url": f"{self.public_url}/{self.name}/{'pull' if self.is_github else 'pulls'}/{number}",
             "body": pull["body"] or (None if self.is_github else ""),
             "head": pull["head"] | {"repo": self._repository(pull["head"]["repo"] or self.name)},

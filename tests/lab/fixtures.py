@@ -51,6 +51,11 @@ def fake_forge(request):
 
 
 @pytest.fixture
+def needs_git():
+    require("git")
+
+
+@pytest.fixture
 def waits(monkeypatch):
     """Skips the pauses between retries, and lists them."""
     seconds = []

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import requests
 
-from tests.lab.git import Branches
+from tests.lab.git import Branches, git
 from tests.lab.support import free_port, upload_command
 
 OWNER = "author"
@@ -166,6 +166,14 @@ class Repo(Branches):
         fork = Repo(gitea, self.api("POST", "/forks", token=token, name="fork")["full_name"])
         fork.commit("file", "text", new_branch="topic", token=token)
         return self.api("POST", "/pulls", token=token, head=f"{user}:topic", base="main", title="From a fork")
+
+    def new_agit_pr(self, title):
+        """A pull request with no branch, which anyone who can read the repository may open."""
+        with tempfile.TemporaryDirectory() as folder:
+            self._check_out(folder, "main")
+            author = ["-c", "user.name=Reader", "-c", "user.email=reader@example.invalid"]
+            git(folder, *author, "-c", "maintenance.auto=false", "commit", "--allow-empty", "--message", title)
+            git(folder, "push", self.remote, "HEAD:refs/for/main/topic")
 
     def body(self, number):
         return self.api("GET", f"/pulls/{number}")["body"]

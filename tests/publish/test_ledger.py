@@ -27,15 +27,10 @@ from tests.lab.server import Reply, cut_short, hang_up, lose_reply, sign_in_page
 from tests.lab.tools import require
 from tests.logs import FIXTURES
 
-pytestmark = pytest.mark.usefixtures("waits")
+pytestmark = pytest.mark.usefixtures("waits", "needs_git")
 NAME = "run-cost"
 MONDAY = datetime(2026, 7, 20, tzinfo=timezone.utc)
 posix_only = pytest.mark.skipif(os.name == "nt", reason="The stand-in programs are shell scripts.")
-
-
-@pytest.fixture(autouse=True)
-def _needs_git():
-    require("git")
 
 
 @pytest.fixture
@@ -49,6 +44,7 @@ def run(name, **origin):
 
 
 def open_ledger(forge, name=NAME, **changes):
+    require("git")
     system = {name: os.environ.get(name, "") for name in ("PATH", "SYSTEMROOT")}
     return Ledger(Client(forge.environ() | system, **changes).config, name)
 
@@ -57,6 +53,13 @@ def stored(forge, name=NAME):
     ledger = open_ledger(forge, name)
     ledger.read()
     return ledger
+
+
+def git_after(command, folder):
+    """A PATH whose git runs this shell command first."""
+    (folder / "git").write_text(f"#!/bin/sh\n{command}\nexec '{require('git')}' \"$@\"\n")
+    (folder / "git").chmod(0o755)
+    return str(folder)
 
 
 def names(ledger):
@@ -194,6 +197,41 @@ class TestRefusals:
         with pytest.raises(ForgeError, match=message):
             open_ledger(fake_github, **changes).store([run("a")])
         assert waits == []
+
+    @posix_only
+    @pytest.mark.parametrize(
+        ("said", "remedy"),
+        [
+            ("User 'job' is not allowed to push to branch 'run-cost' in 'author/Demo'.", "lacks permission"),
+            ("Not allowed to push to protected branch run-cost", "If it is protected"),
+        ],
+    )
+    def test_forgejo_refuses_a_push_from_its_hook(self, fake_forgejo, no_jitter, said, remedy):
+        hook = Path(fake_forgejo.remote, "hooks/pre-receive")
+        hook.write_text(f'#!/bin/sh\necho "Forgejo: {said}" >&2\nexit 1\n')
+        hook.chmod(0o755)
+        with pytest.raises(ForgeError, match=remedy):
+            open_ledger(fake_forgejo).store([run("a")])
+
+    @posix_only
+    def test_a_git_that_ignores_settings_in_its_environment_is_named(self, fake_github, tmp_path):
+        with pytest.raises(ForgeError, match="too old"):
+            open_ledger(fake_github, PATH=git_after("unset GIT_CONFIG_COUNT", tmp_path)).read()
+        assert not fake_github.requests
+
+
+@posix_only
+class TestGitsSettings:
+    def test_a_git_that_prefers_sha_256_reaches_a_sha_1_repository(self, fake_github, tmp_path):
+        open_ledger(fake_github, PATH=git_after("export GIT_DEFAULT_HASH=sha256", tmp_path)).store([run("a")])
+        assert names(stored(fake_github)) == ["a"]
+
+    @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+    @pytest.mark.parametrize(("name", "setting"), [("authority.pem", "http.sslcainfo"), ("", "http.sslcapath")])
+    def test_git_trusts_the_authorities_that_requests_does(self, fake_github, tmp_path, variable, name, setting):
+        path = git_after(f"'{require('git')}' config --list > '{tmp_path}/settings'", tmp_path)
+        open_ledger(fake_github, PATH=path, **{variable: str(tmp_path / name)}).read()
+        assert f"{setting}={tmp_path / name}\n" in (tmp_path / "settings").read_text()
 
 
 class TestSafety:

@@ -132,6 +132,7 @@ def test_a_saved_report_that_is_published_elsewhere_is_recorded_there(fake_githu
     assert place(fake_github, pr="5", own=Origin(pull_request=3)).pull_request == 5
 
 
+@pytest.mark.usefixtures("needs_git")
 @pytest.mark.parametrize("url", ["{url}/other/repo/pull/1", "https://elsewhere.invalid/author/Demo/pull/1"])
 def test_the_number_of_a_foreign_pull_request_is_not_recorded(fake_github, tmp_path, url):
     fake_github.new_pr()
