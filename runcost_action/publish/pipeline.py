@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timezone
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -137,8 +137,9 @@ class _Pipeline:
 
     def _publish_on(self, reference: Reference, report: Report, reading: Reading) -> Revision:
         forge, result, dry_run = self._target.forge, self._result, self._options.dry_run
+        read_pull = cache(lambda: forge.retry(partial(forge.pull_request, reference.number)))
         try:
-            pull = forge.retry(partial(forge.pull_request, reference.number)) if self._options.ledger else None
+            pull = read_pull() if self._options.ledger else None
         except RunCostError as error:
             # Under a mistyped number, the run would join whichever pull request gets that number later.
             is_missing = isinstance(error, RefusedError) and error.status == 404
@@ -147,7 +148,7 @@ class _Pipeline:
         report = self._with_origin(report, reading, reference)
         ledger = self._store(report)
         from_ledger = self._runs_in(ledger, pull) if ledger and pull else []
-        revision = Revision(report, self._options, reference.number, from_ledger)
+        revision = Revision(report, self._options, reference.number, from_ledger, lambda: read_pull().created_at)
         try:
             edit = partial(revision.apply, limit=forge.body_limit)
             edited = edit_description(forge, reference, edit, revision.is_kept, dry_run=dry_run)

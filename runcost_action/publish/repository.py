@@ -1,7 +1,7 @@
 """What a repository's descriptions and ledger say was spent, each run once."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, time
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from runcost_action.errors import ForgeError
 from runcost_action.forge.client import Forge
 from runcost_action.forge.records import PullRequest
 from runcost_action.publish.ledger import Ledger, owners
-from runcost_action.publish.run_list import read_runs
+from runcost_action.publish.run_list import read_runs, set_aside
+from runcost_action.publish.vouching import at_odds_with_ledger
 from runcost_action.report import Run
 from runcost_action.spend.expenses import Expense, Expenses, of_share, unread_notices
 from runcost_action.spend.period import Calendar, Period
@@ -42,7 +43,9 @@ def repository_expenses(forge: Forge, ledger_name: str, period: Period, progress
         _Entry(record.run, owner) for record, owner in zip(stored, owners(stored, pulls.values()), strict=True)
     ]
     unread: list[tuple[str, int | None]] = [(problem, None) for problem in ledger.unread] if ledger else []
-    in_descriptions, in_doubt = _listed_in(pulls)
+    if forge.has_skipped_entries:
+        unread.append(("The forge could not load some pull requests, so their descriptions were not read.", None))
+    in_descriptions, in_doubt = _listed_in(pulls, _by_pull_request(in_ledger))
     shares, in_doubt_too = _settle(in_ledger, _without_repeated_folds(in_descriptions, in_ledger), pulls)
     for number in sorted(in_doubt | in_doubt_too):
         unread.append((f"A run in the description of pull request {number} could not be read or counted.", number))
@@ -56,13 +59,16 @@ def repository_expenses(forge: Forge, ledger_name: str, period: Period, progress
     return Expenses(items, unread_notices([problem for problem, _ in unread]), facts)
 
 
-def _listed_in(pulls: dict[int, PullRequest]) -> tuple[list[_Entry], set[int]]:
+def _listed_in(pulls: dict[int, PullRequest], stored_for: dict[int, list[Run]]) -> tuple[list[_Entry], set[int]]:
     """The runs in the descriptions, and the pull requests with a run that is left out."""
     entries, in_doubt = [], set()
     for number in sorted(pulls):
         listed = read_runs(pulls[number].body or "", number)
         cells = sum(len(span.cells) + 1 for run in listed.runs for span in run.spans)
         is_too_large = pulls[number].from_fork and cells > _MOST_CELLS_OF_A_FORK
+        if not pulls[number].from_fork:  # `_settle` lets no record of a fork's change another.
+            stored = stored_for.get(number, [])
+            listed = set_aside(listed, at_odds_with_ledger(listed.runs, stored), stored)
         if listed.unreadable or is_too_large:
             in_doubt.add(number)
         if not is_too_large:
@@ -90,7 +96,8 @@ def _settle(
     own = [entry for entry in (*in_ledger, *listed) if entry.pull_request not in forks]
     shares = [(share, _pull_request_of(share, own)) for share in settle([entry.run for entry in own])]
     in_doubt = set()
-    stored_for, listed_on = _by_fork(in_ledger, forks), _by_fork(listed, forks)
+    stored_for = _by_pull_request(entry for entry in in_ledger if entry.pull_request in forks)
+    listed_on = _by_pull_request(entry for entry in listed if entry.pull_request in forks)
     holders = defaultdict(list)
     for entry in own if stored_for or listed_on else ():
         for key in _keys(entry.run):
@@ -107,10 +114,10 @@ def _settle(
     return shares, in_doubt
 
 
-def _by_fork(entries: list[_Entry], forks: set[int]) -> defaultdict[int, list[Run]]:
+def _by_pull_request(entries: Iterable[_Entry]) -> defaultdict[int, list[Run]]:
     runs = defaultdict(list)
     for run, number in entries:
-        if number is not None and number in forks:
+        if number is not None:
             runs[number].append(run)
     return runs
 

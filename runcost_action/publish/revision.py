@@ -1,7 +1,8 @@
 """A description with the report in it, as detailed as the forge's length limit allows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from runcost_action.count.budget import Verdict
 from runcost_action.count.saved import runs_of
@@ -9,9 +10,10 @@ from runcost_action.errors import DescriptionError
 from runcost_action.publish.description import history_first, read_region, splice
 from runcost_action.publish.options import Options, verdict_on
 from runcost_action.publish.records import NO_PULL_REQUEST, RECORD
-from runcost_action.publish.run_list import RunList, joined, read_description, with_block, with_runs
+from runcost_action.publish.run_list import RunList, joined, read_description, set_aside, with_block, with_runs
 from runcost_action.publish.run_table import RunTable, counted, reduced, render_history
-from runcost_action.publish.unrecorded import is_patchmills_for
+from runcost_action.publish.unrecorded import format_1_rows_in_doubt, is_patchmills_for
+from runcost_action.publish.vouching import at_odds_with_ledger
 from runcost_action.render.block import render_block
 from runcost_action.render.markers import BLOCK, HISTORY
 from runcost_action.render.rows import Detail
@@ -34,11 +36,19 @@ class Revision:
     """
 
     def __init__(
-        self, report: Report, options: Options, pull_request: int = NO_PULL_REQUEST, from_ledger: Sequence[Run] = ()
+        self,
+        report: Report,
+        options: Options,
+        pull_request: int = NO_PULL_REQUEST,
+        from_ledger: Sequence[Run] = (),
+        opened_at: Callable[[], datetime | None] = lambda: None,
     ) -> None:
+        """`opened_at` tells when the pull request was opened. It is asked only about a list of format 1."""
         self._report = report
         self._options = options
         self._pull_request = pull_request
+        self._from_ledger = from_ledger
+        self._opened_at = opened_at
         self._runs = [*from_ledger, *runs_of(report)]
         self._seen = RunList()
         self.table: RunTable | None = None  # Once a description has been read.
@@ -81,9 +91,13 @@ class Revision:
     def _read(self, body: str) -> tuple[RunList, RunTable]:
         """What the body lists, and what it ought to."""
         listed, block = read_description(body, self._pull_request)
-        if block and is_patchmills_for(block, runs_of(self._report)):
+        own = runs_of(self._report)
+        if block and is_patchmills_for(block, own):
             block = None
-        self._seen = with_block(with_runs(joined(listed, self._seen), self._runs), block)
+        seen = with_block(with_runs(joined(listed, self._seen), self._runs), block)
+        seen = set_aside(seen, format_1_rows_in_doubt(seen.runs, self._runs, self._opened_at), self._runs)
+        of_others = [run for run in seen.runs if run not in own]
+        self._seen = set_aside(seen, at_odds_with_ledger(of_others, self._from_ledger), self._runs)
         return listed, counted(self._seen)
 
 

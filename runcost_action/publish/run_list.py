@@ -37,7 +37,7 @@ class DamagedRow(NamedTuple):
 
 class RunList(NamedTuple):
     runs: tuple[Run, ...] = ()  # They may overlap, so count them through `count.overlap`.
-    doubtful: tuple[Run, ...] = ()  # Blocks that may be part of one of the runs.
+    doubtful: tuple[Run, ...] = ()  # Blocks and rows that may be part of one of the runs.
     damaged: tuple[DamagedRow, ...] = ()
     copied: int = 0  # How many records came with text copied from another pull request. They are left out.
 
@@ -87,14 +87,24 @@ def with_runs(listed: RunList, runs: Sequence[Run]) -> RunList:
     found += [block for block in blocks if unrecorded.is_patchmills_for(block, old_enough)]
     found += unrecorded.format_1_rows_within(listed.runs, runs)
     return listed._replace(
-        runs=_each_once(run for run in (*listed.runs, *runs) if run not in found and run not in doubtful),
+        runs=_each_once([*(run for run in listed.runs if run not in found and run not in doubtful), *runs]),
         doubtful=_each_once(block for block in doubtful if block not in found),
+    )
+
+
+def set_aside(listed: RunList, runs: Sequence[Run], known: Sequence[Run]) -> RunList:
+    """Stop counting these of the listed runs. They stay as doubtful rows, unless a known run has their very tokens."""
+    doubtful = [run for run in runs if not any(unrecorded.same_tokens(run, other) for other in known)]
+    return listed._replace(
+        runs=tuple(run for run in listed.runs if run not in runs), doubtful=_each_once([*listed.doubtful, *doubtful])
     )
 
 
 def with_block(listed: RunList, block: Run | None) -> RunList:
     """A block that has no record becomes a row, unless it is or may be one of the listed runs."""
     if block is None or unrecorded.is_shown_by(block, listed.runs):
+        return listed
+    if any(unrecorded.same_tokens(block, row) for row in listed.doubtful):
         return listed
     if unrecorded.may_be_part_of(block, listed.runs):
         return listed._replace(doubtful=_each_once([*listed.doubtful, block]))

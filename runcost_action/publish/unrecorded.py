@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from itertools import accumulate
 from urllib.parse import unquote
 
@@ -99,6 +100,26 @@ def format_1_rows_within(rows: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
     return [row for row in bare if (row.prompt_tokens, row.output_tokens) in parts]
 
 
+def format_1_rows_in_doubt(
+    rows: Sequence[Run], runs: Sequence[Run], opened_at: Callable[[], datetime | None]
+) -> list[Run]:
+    """The rows of format 1 that may be the start of a session that one of the runs resumed.
+
+    Such a row has no date, but is no older than its pull request. A session that began on Monday, before the pull
+    request was opened, and ended on Wednesday may be the one that the row listed on Tuesday.
+    """
+    # A row with an id is Patchmill's or Factory's, and is matched by that.
+    bare = [row for row in rows if len(row.stands_for) == 1 and not (row.spans or row.stands_for[0].id)]
+    opened = opened_at() if bare else None
+    if opened is None:
+        return []
+    opened_ms = opened.timestamp() * 1000
+    resumed = [
+        run for run in runs if any(span.start and span.end and span.start < opened_ms < span.end for span in run.spans)
+    ]
+    return [row for row in bare if any(_has_fewer_tokens(row, run) for run in resumed)]
+
+
 def may_be_part_of(block: Run, runs: Sequence[Run]) -> bool:
     """A block of $0.08 may be a run of its own, or the start of a session that has since grown to $0.13."""
     alike = _of_its_agents(block, runs)
@@ -156,6 +177,11 @@ def _adding_up_to(total: Totals, parts: list[Totals]) -> list[Totals]:
     exact = totals_of(costs=[Cost(costliest.costs[0].amount + difference, total.costs[0].currency)])
     adjusted = replace(costliest, costs=exact.costs, estimated_cost_usd=exact.estimated_cost_usd)
     return [adjusted if part is costliest else part for part in parts]
+
+
+def _has_fewer_tokens(row: Run, run: Run) -> bool:
+    has_less_prompt = (row.prompt_tokens or 0) < (run.prompt_tokens or 0)
+    return has_less_prompt and (row.output_tokens or 0) <= (run.output_tokens or 0)
 
 
 def _rounded(totals: Totals) -> list[str]:

@@ -9,13 +9,16 @@ from base64 import b64encode
 from types import SimpleNamespace
 
 import msgspec
+import pytest
 from msgspec.structs import replace
 
 from runcost_action import summarize, summarize_spending
 from runcost_action.count import packing
 from runcost_action.count.budget import Verdict
+from runcost_action.count.cells import table_in
 from runcost_action.count.overlap import fold, shortened
 from runcost_action.count.saved import dump_report
+from runcost_action.count.sums import with_totals
 from runcost_action.forge.records import Branch, PullRequest, Repository
 from runcost_action.page.spending import render_spending_page
 from runcost_action.publish import ledger, repository
@@ -24,8 +27,11 @@ from runcost_action.render.markers import HISTORY
 from runcost_action.report import Cell, Origin, Run, Span
 from runcost_action.spend.groups import group
 from runcost_action.spend.period import Period
-from tests.logs import FIXTURES
-from tests.publish.test_run_list import CLAUDE, PI, PR, publish
+from tests.forge.client import Client
+from tests.lab.server import Reply
+from tests.logs import FIXTURES, codes
+from tests.publish.test_ledger import open_ledger
+from tests.publish.test_run_list import CLAUDE, CODEX, PI, PR, headline, publish, total, usd
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "60"))
 FORKED = summarize(FIXTURES / "agents/claude-json-resume-fork")
@@ -74,7 +80,7 @@ def spending_by_pr(own_body, forks_body):
     """Pull request 1 is the repository's own, and 2 is a fork's."""
     base, fork = Branch(repo=Repository("a/b")), Branch(repo=Repository("stranger/b"))
     pulls = [PullRequest(1, body=own_body, head=base, base=base), PullRequest(2, body=forks_body, head=fork, base=base)]
-    forge = SimpleNamespace(all_pull_requests=lambda since: pulls)
+    forge = SimpleNamespace(all_pull_requests=lambda since: pulls, has_skipped_entries=False)
     expenses = repository.repository_expenses(forge, "", Period(), lambda count: None)
     render_spending_page(expenses, "month", Verdict([]), with_projects=False)
     return group(expenses, "pr")
@@ -92,6 +98,68 @@ def test_an_edited_record_in_a_description_stops_nothing_and_a_forks_takes_nothi
         assert expected in spending_by_pr(own, description(2, run)).groups, seed
         spending_by_pr(description(1, run, *RUNS[:4]), "")
         assert "<!-- run:2" in publish(description(PR, run), *REPORTS), seed
+
+
+def made_free(run, more_tokens):
+    """A record whose figures agree with each other, and which has no cost."""
+
+    def free(cell):
+        return replace(cell, cost=0.0, prompt_tokens=cell.prompt_tokens + more_tokens)
+
+    spans = tuple(replace(span, cells=tuple(map(free, span.cells))) for span in run.spans)
+    table = table_in(cell for span in spans for cell in span.cells)
+    return replace(with_totals(run, table), stages=table.stages, spans=spans)
+
+
+class TestTheLedgerWins:
+    TRUE = replace(CLAUDE.runs[0], origin=Origin(pull_request=1))
+    FORGED = (
+        made_free(TRUE, 1),
+        replace(made_free(TRUE, 1), fingerprint="another"),
+        fold([made_free(TRUE, 1), replace(made_free(PI.runs[0], 0), spans=(), id=None, fingerprint="bare")]),
+    )
+
+    @pytest.mark.parametrize("forged", FORGED)
+    def test_over_a_record_that_would_lower_the_total(self, forged):
+        stored = [self.TRUE, *CODEX.runs]
+        body = publish(description(PR, forged, *SUBAGENTS.runs), CODEX, ledger=stored)
+        assert usd(body) == sum(report.estimated_cost_usd for report in (CLAUDE, CODEX, SUBAGENTS))
+        assert body.count("| Not counted: ") == 1
+        assert publish(body, CODEX, ledger=stored) is body
+
+    @pytest.mark.parametrize(("kind", "run"), [("run", made_free(TRUE, 0)), ("maybe", TRUE)])
+    def test_and_mends_a_record_with_the_true_tokens(self, kind, run):
+        edited = f"{HISTORY.start}\n{record_comment(kind, PR, run)}\n{HISTORY.end}"
+        assert headline(publish(edited, PI, ledger=[self.TRUE])) == "$0.2522 over 2 runs"
+
+    def test_but_a_listed_run_that_has_grown_since_counts(self):
+        folder = FIXTURES / "sequences/claude-growing-folder"
+        plan, later = summarize(folder / "plan"), summarize(folder / "later")
+        body = publish(publish("", later), PI, ledger=plan.runs)
+        assert usd(body) == later.estimated_cost_usd + PI.estimated_cost_usd
+        assert total(body).complete
+
+    @pytest.mark.usefixtures("needs_git")
+    @pytest.mark.parametrize("forged", FORGED[:2])
+    def test_in_spending_too(self, fake_github, forged):
+        fake_github.new_pr(description(1, forged))
+        open_ledger(fake_github).store([self.TRUE])
+        forge = Client(
+            fake_github.environ(), PATH=os.environ["PATH"], SYSTEMROOT=os.environ.get("SYSTEMROOT", "")
+        ).forge
+        spending = group(repository.repository_expenses(forge, "run-cost", Period(), lambda count: None), "pr")
+        assert spending.estimated_cost_usd == pytest.approx(CLAUDE.estimated_cost_usd)
+        assert not spending.complete
+
+
+def test_a_pull_request_that_forgejo_could_not_load_marks_the_spending(fake_forgejo):
+    pull = fake_forgejo.new_pr(description(1, *CLAUDE.runs))
+    fake_forgejo.inject(lambda *_: Reply(200, [None, pull]), at=1)
+    forge = Client(fake_forgejo.environ()).forge
+    spending = group(repository.repository_expenses(forge, "", Period(), lambda count: None), "pr")
+    assert spending.estimated_cost_usd == pytest.approx(CLAUDE.estimated_cost_usd)
+    assert not spending.complete
+    assert "unread-record" in codes(spending)
 
 
 def test_an_edited_ledger_record_is_refused_or_can_be_listed():
