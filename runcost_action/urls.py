@@ -11,6 +11,7 @@ SERVER = r"https?://(?:[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?(?:
 _FLAGS = re.ASCII | re.IGNORECASE
 _REPOSITORY = re.compile(rf"({SERVER})/({REPOSITORY})", _FLAGS)
 _PULL_REQUEST = re.compile(rf"({SERVER})/({REPOSITORY})/pulls?/({NUMBER})/?", _FLAGS)
+_ISSUE = re.compile(rf"({SERVER})/({REPOSITORY})/issues/({NUMBER})(?:[/?#]\S*)?", _FLAGS)
 # The address bar often shows one of the run's jobs or attempts.
 _RUN = re.compile(rf"({SERVER})/({REPOSITORY})/actions/runs/({NUMBER})(?:[/?#]\S*)?", _FLAGS)
 
@@ -36,10 +37,20 @@ def pull_request_address(url: str) -> Address | None:
     return _parse(_PULL_REQUEST, url)
 
 
+def plain_pull_request(text: str) -> str:
+    """A pull request's URL as copied from a browser, without its tab, query and fragment. Other text stays as it is."""
+    plain = re.sub(r"(/pulls?/[0-9]+)(?:/(?:files|changes|commits|checks)(?:/[\w.]*)?|/)?(?:[?#]\S*)?$", r"\1", text)
+    return plain if pull_request_address(plain) else text
+
+
 def named_pull_request(url: str | None) -> tuple[str, int] | None:
     """The lower-cased repository and the number in a pull request's URL."""
     address = pull_request_address(url or "")
     return (address.repository.lower(), address.number) if address else None
+
+
+def issue_address(url: str) -> Address | None:
+    return _parse(_ISSUE, url)
 
 
 def run_address(url: str) -> Address | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from runcost_action.errors import SettingError
 from runcost_action.forge.event import Event, read_event
-from runcost_action.urls import NUMBER, REPOSITORY, SERVER, pull_request_address, repository_address
+from runcost_action.urls import NUMBER, REPOSITORY, SERVER, issue_address, pull_request_address, repository_address
 
 _GITHUB = "https://github.com"
 _GITHUB_API = "https://api.github.com"
@@ -56,6 +56,11 @@ class ForgeConfig:
 def forge_config(environ: Mapping[str, str], token: str, pr: str) -> ForgeConfig:
     """`token` is the action's input, or empty. `pr` names the forge only when the environment does not."""
     env = _stripped(environ)
+    if issue_address(pr):
+        raise SettingError(
+            "`pr` is an issue's URL, not a pull request's.",
+            "Set `pr` to the pull request. In a workflow on the issue's events, leave it unset and it is looked up.",
+        )
     typed = pull_request_address(pr)
     if typed is None or _names_forge(env):
         return _configure(env, token, env.get("GITHUB_REPOSITORY", ""))
@@ -70,7 +75,7 @@ def repository_config(environ: Mapping[str, str], repo: str, token: str = "") ->
     if re.fullmatch(REPOSITORY, name, re.ASCII):
         return _configure(env, token, name)
     typed = repository_address(name)
-    if typed is None:
+    if typed is None or pull_request_address(name) or issue_address(name):  # Else "pull/12" would be a repository.
         # The text is not repeated, because it may hold credentials.
         raise SettingError(
             "`repo` is neither owner/name nor a repository's plain URL.",

@@ -10,6 +10,7 @@ import responses
 
 from runcost_action.publish import pipeline
 from runcost_action.publish.description import BLOCK
+from runcost_action.render.markers import HISTORY
 from tests.forge.client import event, workflow_run
 from tests.lab import server
 from tests.lab.server import Reply
@@ -231,6 +232,7 @@ def test_the_saved_report_says_where_it_ran_and_publishes_as_the_same_run(step, 
 
 
 @pytest.mark.parametrize("scope", ["run", "pull-request"])
+@pytest.mark.usefixtures("needs_git")
 def test_with_no_pull_request_all_else_still_works(step, fake_forge, scope):
     done = step(fake_forge, path=SAMPLE, scope=scope, budget=5, ledger="run-cost", fail_on="any")
     assert (done.exit_status, done.status, done.warnings) == (0, "skipped", [])
@@ -241,6 +243,7 @@ def test_with_no_pull_request_all_else_still_works(step, fake_forge, scope):
     assert step(fake_forge, path=SAMPLE, scope=scope, budget=0.1, fail_on="budget").exit_status == 3
 
 
+@pytest.mark.usefixtures("needs_git")
 def test_trouble_with_the_ledger_or_the_description_does_not_stop_the_other(step, fake_forge):
     fake_forge.new_pr()
     fake_forge.new_pr(BLOCK.start)
@@ -252,6 +255,7 @@ def test_trouble_with_the_ledger_or_the_description_does_not_stop_the_other(step
     assert done.outputs["pr-cost-usd"][:5] == "0.533"
 
 
+@pytest.mark.usefixtures("needs_git")
 def test_a_mistyped_number_does_not_reserve_a_later_pull_request(step, fake_github):
     assert_failed_cleanly(step(fake_github, path=SAMPLE, pr=1, ledger="run-cost"), "404")
     fake_github.new_pr()
@@ -259,6 +263,7 @@ def test_a_mistyped_number_does_not_reserve_a_later_pull_request(step, fake_gith
     assert done.outputs["pr-cost-usd"] == done.outputs["run-cost-usd"] != ""
 
 
+@pytest.mark.usefixtures("needs_git")
 def test_a_log_with_no_times_keeps_the_date_of_its_first_publishing(step, fake_github):
     def publish_on(day, stage):
         with mock.patch.object(pipeline, "datetime", mock.Mock(now=lambda zone: datetime(2027, 3, day, tzinfo=zone))):
@@ -274,6 +279,35 @@ def test_a_log_with_no_times_keeps_the_date_of_its_first_publishing(step, fake_g
     assert "| 2027-03-02 00:00 | Codex | 19,522 |" in fake_github.body(1)
 
 
+@pytest.mark.parametrize(
+    ("opened", "prompt", "cost", "is_counted"),
+    [
+        ("12:00:30", 123, 3, False),
+        ("12:00:30", 999, 4, True),  # The row is larger than the session.
+        ("11:59:00", 123, 4, True),
+        ("12:02:00", 123, 4, True),
+    ],
+)
+def test_a_format_1_row_is_not_added_to_a_session_that_was_under_way_when_the_pull_request_was_opened(
+    step, fake_github, tmp_path, opened, prompt, cost, is_counted
+):
+    row = f"| Old | {prompt} | 10 | $1.0000 <!-- /1dc513ae n 1.0:USD --> |"
+    rows = [
+        "| Stage | Model | Prompt | Output | Cost |",
+        "| - | - | - | - | - |",
+        f"| **Total** | | {prompt} | 10 | $1 |",
+    ]
+    body = "\n".join([BLOCK.start, *rows, BLOCK.end, HISTORY.start, row, HISTORY.end])
+    fake_github.new_pr(body, created_at=f"2026-07-19T{opened}Z")
+    log = write_log(tmp_path / "logs/s.jsonl", header(), answer("a", 1, cost=1), answer("b", 61, cost=2))
+    done = step(fake_github, path=log, pr=1, scope="pull-request")
+    assert float(done.outputs["pr-cost-usd"]) == cost
+    assert done.outputs["complete"] == str(is_counted).lower()
+    assert fake_github.body(1).count("Not counted") == (0 if is_counted else 1)
+    assert step(fake_github, path=log, pr=1, scope="pull-request").status == "unchanged"
+
+
+@pytest.mark.usefixtures("needs_git")
 def test_a_dry_run_stores_nothing_in_the_ledger(step, fake_github):
     fake_github.new_pr()
     step(fake_github, path=SAMPLE, pr=1, ledger="run-cost")

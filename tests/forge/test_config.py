@@ -166,3 +166,15 @@ def test_a_repository_that_is_not_on_the_forge_is_refused(repo):
     with pytest.raises(SettingError, match="`repo` is") as failure:
         repository_config({"GITHUB_API_URL": "https://forge.invalid/api/v1"}, repo)
     assert "secret" not in str(failure.value)
+
+
+@pytest.mark.parametrize("route", ["pull", "issues"])
+def test_a_pull_requests_or_issues_url_is_no_repository(route):
+    with pytest.raises(SettingError, match="`repo` is neither"):
+        repository_config({}, f"https://github.com/a/b/{route}/12")
+
+
+@pytest.mark.parametrize("environ", [{}, {"GITHUB_REPOSITORY": "a/b"}])
+def test_an_issues_url_as_the_pull_request_is_called_that(environ):
+    with pytest.raises(SettingError, match="an issue's URL"):
+        forge_config(environ, "", "https://github.com/a/b/issues/12#issuecomment-3")

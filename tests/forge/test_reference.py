@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from runcost_action.errors import SettingError
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.pull_requests import Reference, parse_reference
-from runcost_action.urls import named_pull_request
+from runcost_action.urls import named_pull_request, plain_pull_request
 
 CONFIG = ForgeConfig("https://api.github.com", "https://github.com", "author/demo")
 URL = "https://github.com/author/demo/pull/12"
@@ -56,3 +56,16 @@ def test_a_mangled_url_is_our_repositorys_or_our_error(position, dropped, insert
     except SettingError:
         return
     assert named_pull_request(reference.url) == ("author/demo", reference.number)
+
+
+@pytest.mark.parametrize(
+    "tail", ["", "/", "/files", "/files/ab12..cd34", "/commits", "?w=1", "/files?w=1#diff-1", "#c-3"]
+)
+def test_a_url_copied_from_the_browser_names_its_pull_request(tail):
+    url = "https://github.com/owner/name/pull/12"
+    assert plain_pull_request(url + tail) == url
+
+
+@pytest.mark.parametrize("text", ["#12", "https://me:secret@github.com/owner/name/pull/12/files"])
+def test_other_text_is_left_for_the_check(text):
+    assert plain_pull_request(text) == text
