@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from unittest import mock
 from runcost_action.app import action
 from runcost_action.app.result import Result
 from runcost_action.publish import editing
+from tests.lab.tools import require
 from tests.logs import TWO_RUNS
 
 
@@ -41,6 +43,9 @@ def run_action(folder, environ, module=action, /, **inputs):
     for file in files.values():
         file.touch()
     environ = {"RUNNER_TEMP": scratch, **files, **environ}
+    if inputs.get("ledger"):
+        require("git")
+        environ = {name: os.environ.get(name, "") for name in ("PATH", "SYSTEMROOT")} | environ
     inputs = {"token": environ.pop("GITHUB_TOKEN", ""), **inputs}
     environ |= {f"RUN_COST_{name.upper()}": value for name, value in inputs.items()}
     with contextlib.redirect_stdout(io.StringIO()) as log, mock.patch.object(editing, "sleep"):

@@ -29,8 +29,10 @@ class Result(Publication, kw_only=True):
     def conclude(self, fail_on: str) -> int:
         """Log what went wrong, and give the exit status."""
         verdict = self.verdict
-        for error in self.errors:
-            logger.error("%s", error)
+        # One mistake can stop both the ledger and the edit, so each remedy is given once, after all its causes.
+        for remedy in dict.fromkeys(error.remedy for error in self.errors):
+            causes = dict.fromkeys(error.cause for error in self.errors if error.remedy == remedy)
+            logger.error("%s", " ".join([*causes, remedy]).strip())
         if verdict and verdict.mistake:
             logger.error("%s", verdict.mistake)
         if verdict and any(check.standing != "within" for check in verdict.checks):

@@ -7,6 +7,7 @@ from runcost_action.count.api import Scope
 from runcost_action.count.budget import parse_budget
 from runcost_action.errors import SettingError
 from runcost_action.publish.options import Options
+from runcost_action.urls import plain_pull_request
 
 DEFAULTS = {
     "artifact": "patchmill-sessions",
@@ -49,7 +50,7 @@ def parse_settings(given: Mapping[str, str], paths: list[str]) -> Settings:
         paths=tuple(dict.fromkeys(paths)),
         artifact=values["artifact"],
         run_id=values["run-id"],
-        pr=values["pr"],
+        pr=plain_pull_request(values["pr"]),
         branch=values["branch"],
         ledger=values["ledger"],
         agent_run=values["agent-run"],

@@ -255,6 +255,24 @@ def test_trouble_with_the_ledger_or_the_description_does_not_stop_the_other(step
     assert done.outputs["pr-cost-usd"][:5] == "0.533"
 
 
+def test_a_url_copied_from_the_files_tab_names_the_pull_request(step, fake_forge):
+    url = fake_forge.new_pr()["html_url"]
+    assert step(fake_forge, path=SAMPLE, pr=f"{url}/files?w=1#diff-1").status == "updated"
+
+
+def test_a_bad_pr_is_reported_once_with_a_ledger(step, fake_github):
+    assert_failed_cleanly(step(fake_github, path=SAMPLE, pr="twelve", ledger="run-cost"), "neither a number nor")
+
+
+@pytest.mark.usefixtures("needs_git")
+def test_a_wrong_token_with_a_ledger_gives_one_remedy(step, fake_github):
+    fake_github.new_pr()
+    done = step(fake_github, path=SAMPLE, pr=1, ledger="run-cost", token="wrong")
+    assert_failed_cleanly(done, "Could not read refs/heads/run-cost")
+    assert done.log.count("The token is wrong or has expired") == 1
+    assert "Username" not in done.log
+
+
 @pytest.mark.usefixtures("needs_git")
 def test_a_mistyped_number_does_not_reserve_a_later_pull_request(step, fake_github):
     assert_failed_cleanly(step(fake_github, path=SAMPLE, pr=1, ledger="run-cost"), "404")

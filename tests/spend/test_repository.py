@@ -181,6 +181,7 @@ def test_a_damaged_saved_report_is_named_and_alone_is_refused(tmp_path):
         summarize_spending(tmp_path / "input/saved.json")
 
 
+@pytest.mark.usefixtures("needs_git")
 def test_a_mistyped_ledger_is_refused(fake_github, use):
     require("git")
     with pytest.raises(RunCostError, match="has no ledger named cots"):
