@@ -37,9 +37,10 @@ class Contents:
     def scan(self, files: list[LogFile], depth: int = 0) -> list[tuple[LogFile, Scanned]]:
         readable = [file for file in files if not (file.link or file.missing)]
         results = list(zip(readable, self._scan_files(readable), strict=True))
-        done = [(file, result) for file, result in results if not (result.packed or result.mixed)]
-        done += [(file, Scanned()) for file in files if file.link or file.missing]
         containers = [(file, result) for file, result in results if result.packed or result.mixed]
+        done = [pair for pair in results if not (pair[1].packed or pair[1].mixed)] if containers else results
+        if len(readable) < len(files):
+            done += [(file, Scanned()) for file in files if file.link or file.missing]
         if not containers:
             return done
         if depth == _DEEPEST:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections import defaultdict
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -14,11 +15,12 @@ from runcost_action.agents.registry import AGENTS
 from runcost_action.agents.shared.contract import Format, Log
 from runcost_action.agents.shared.session import Caveat, Damage, RunInfo, Session
 from runcost_action.files.lines import is_json_lines
-from runcost_action.files.listing import LogFile, Source, check_unchanged, label, list_files
+from runcost_action.files.listing import LogFile, Source, label, list_files
 from runcost_action.files.scratch import Scratch
 from runcost_action.load import readers, workers
 from runcost_action.load.contents import Contents, ScanFiles
 from runcost_action.load.scan import TOO_LONG, Scanned
+from runcost_action.load.unchanged import checking_unchanged
 from runcost_action.load.unread import Input, unread_files
 from runcost_action.runs import patchmill
 from runcost_action.runs.choosing import Choice, Selection, check_named_run, choose
@@ -46,18 +48,28 @@ class Reading(Struct, kw_only=True):
 
 def read_sources(sources: list[Source], selection: Selection, progress: workers.Progress = lambda *_: None) -> Reading:
     files = list_files(sources)
-    reading = read(sources, files, selection, partial(workers.scan_files, progress=progress))
-    if not selection.every_run:
-        check_unchanged(sources, files)
+    reading = Reading(sources=sources)
+    inputs = _scan_chosen_runs(reading, files, selection, partial(workers.scan_files, progress=progress))
+    with nullcontext() if selection.every_run else checking_unchanged(sources, files):
+        _assemble(reading, inputs, selection)
     logger.info("Logs read: %d. Other files passed over: %d.", len(reading.logs), reading.passed_over)
     return reading
 
 
 def read(sources: list[Source], files: list[LogFile], selection: Selection, scan_files: ScanFiles) -> Reading:
     reading = Reading(sources=sources)
-    inputs = _scan_chosen_runs(reading, files, selection, Contents(files, scan_files, reading.scratch))
+    _assemble(reading, _scan_chosen_runs(reading, files, selection, scan_files), selection)
+    return reading
+
+
+def _assemble(reading: Reading, inputs: list[Input], selection: Selection) -> None:
     by_module: dict[str, list[Log[Any]]] = defaultdict(list)
-    for file, place, stage, scanned in inputs:
+    run_of = reading.run_of
+    foreign = []
+    for item in inputs:
+        file, place, scanned = item.file, item.place, item.scanned
+        if place.run:
+            run_of[file] = place.run
         if scanned.caveat == TOO_LONG and not selection.every_run:
             raise limits.record_error(file.name)
         problem = scanned.damage
@@ -65,15 +77,16 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
             problem = scanned.not_json
         if problem:
             reading.damage.append(Damage(file, problem.offset, problem.cause))
-        if scanned.module and scanned.module != readers.UNREAD_AGENTS:
-            log = _log(file, scanned, stage)
+        if not scanned.module:
+            foreign.append(file)
+        elif scanned.module != readers.UNREAD_AGENTS:
+            log = _log(file, scanned, item.stage)
             by_module[scanned.module].append(log)
             reading.logs[file] = log.format
             if scanned.caveat:
                 reading.unread.append((file, scanned.caveat))
     reading.saved_reports = [(log.file, text) for log in by_module[readers.SAVED_REPORTS] for text in log.facts]
 
-    run_of = reading.run_of = {item.file: item.place.run for item in inputs if item.place.run}
     of_other_runs: set[str] = set()
     for agent in AGENTS:
         if agent.module in by_module:
@@ -81,15 +94,16 @@ def read(sources: list[Source], files: list[LogFile], selection: Selection, scan
     check_named_run(selection, reading.choices)
 
     sessions = [session for of_agent in reading.sessions for session in of_agent]
-    reading.unread += unread_files(inputs, sources, sessions)
+    reading.unread += unread_files(inputs, reading.sources, sessions)
     noted = {file for file, _ in reading.unread}
-    reading.passed_over = sum(not item.scanned.module and item.file not in noted for item in inputs)
-    return reading
+    reading.passed_over = sum(file not in noted for file in foreign)
 
 
-def _scan_chosen_runs(reading: Reading, files: list[LogFile], selection: Selection, contents: Contents) -> list[Input]:
+def _scan_chosen_runs(
+    reading: Reading, files: list[LogFile], selection: Selection, scan_files: ScanFiles
+) -> list[Input]:
     """Files under a run's session root are scanned last, and only if that run is chosen."""
-    sources = reading.sources
+    sources, contents = reading.sources, Contents(files, scan_files, reading.scratch)
     roots = [_root_name(source) for source in sources]
     outside: list[LogFile] = []
     waiting: list[LogFile] = []
@@ -101,10 +115,12 @@ def _scan_chosen_runs(reading: Reading, files: list[LogFile], selection: Selecti
     def place(file: LogFile) -> Place:
         return place_of(file.name, roots[file.source], file.source in wrapped)
 
-    placed = [(file, place(file), result) for file, result in scanned]
-    records = [(at, _log(file, result, "")) for file, at, result in placed if result.module == readers.RUN_RECORDS]
+    placed = [Input(file, place(file), "", result) for file, result in scanned]
+    records = [
+        (item.place, _log(item.file, item.scanned, "")) for item in placed if item.scanned.module == readers.RUN_RECORDS
+    ]
     waiting_places = [(file, place(file)) for file in waiting]
-    places = waiting_places + [(file, at) for file, at, _ in placed]
+    places = waiting_places + [(item.file, item.place) for item in placed if item.place.run]
     chosen = {source: choose(runs, selection) for source, runs in patchmill.describe_runs(places, records).items()}
     reading.choices += chosen.values()
 
@@ -112,20 +128,21 @@ def _scan_chosen_runs(reading: Reading, files: list[LogFile], selection: Selecti
         return not at.run or at.run in chosen[file.source].counted_with
 
     if wanted := [file for file, at in waiting_places if is_counted(file, at)]:
-        placed = [(file, place(file), result) for file, result in contents.scan(wanted)] + placed
+        placed = [Input(file, place(file), "", result) for file, result in contents.scan(wanted)] + placed
     phases = patchmill.phase_names([log for _, log in records])
     unstaged = [_stage_of_source(source, sources) for source in sources]
     with_runs = {file.source for file, at in places if at.in_sessions}
     inputs = []
-    for file, at, result in placed:
+    for item in placed:
+        file, at = item.file, item.place
         if not is_counted(file, at):
             continue
         is_stray = file.source in with_runs and not at.run and not selection.every_run
-        if is_stray and (caveat := patchmill.why_left_out(file, result.module)):
+        if is_stray and (caveat := patchmill.why_left_out(file, item.scanned.module)):
             reading.caveats.append(caveat)
             continue
-        stage = at.stage or (at.phase and phases.get((file.source, at.phase))) or unstaged[file.source]
-        inputs.append(Input(file, at, stage, result))
+        item.stage = at.stage or (at.phase and phases.get((file.source, at.phase))) or unstaged[file.source]
+        inputs.append(item)
     return inputs
 
 

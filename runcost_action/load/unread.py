@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from runcost_action.agents.shared.session import Caveat, Session, gap
 from runcost_action.files.lines import is_json_lines
@@ -29,7 +30,7 @@ _OUTPUT_NAME = re.compile(
 _LARGEST_EMPTY_LOG = 2**20
 
 
-class Input(NamedTuple):
+class Input(Struct, gc=False):
     """A file of the chosen runs."""
 
     file: LogFile
@@ -41,14 +42,14 @@ class Input(NamedTuple):
 def unread_files(
     inputs: list[Input], sources: list[Source], sessions: list[Session]
 ) -> Iterator[tuple[LogFile, Caveat]]:
-    spending_files = {session.file for session in sessions if session.usage}
-    spending_stages = {session.stage for session in sessions if session.usage}
-    spending_stages.update(item.stage for item in inputs if item.file in spending_files)  # A log may name other stages.
+    without_usage, spending_stages = _by_spending(inputs, sessions)
+    if not without_usage:
+        return
     # A session without usage may already say that its figures are missing, as a killed one does.
-    explained = {s.file for s in sessions if s.usage or any(caveat.lowers_cost for caveat in s.caveats)}
+    explained = {s.file for s in sessions if s.caveats and any(caveat.lowers_cost for caveat in s.caveats)}
     modules = {item.scanned.module for item in inputs}
     idle: list[Input] = []
-    for item in inputs:
+    for item in without_usage:
         file, scanned = item.file, item.scanned
         if file.missing:
             yield file, MISSING
@@ -68,6 +69,23 @@ def unread_files(
         yield from _empty_logs(idle, inputs, spending_stages)
 
 
+def _by_spending(inputs: list[Input], sessions: list[Session]) -> tuple[list[Input], set[str]]:
+    """The files that gave no usage, and the stages that have some."""
+    files: set[LogFile] = set()
+    stages: set[str] = set()
+    for session in sessions:
+        if session.usage:
+            files.add(session.file)
+            stages.add(session.stage)
+    without_usage = []
+    for item in inputs:
+        if item.file in files:
+            stages.add(item.stage)  # Its sessions may name other stages.
+        else:
+            without_usage.append(item)
+    return without_usage, stages
+
+
 def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str]) -> Iterator[tuple[LogFile, Caveat]]:
     """Beside plan/output.json, an empty build/output.json shows that a build ran and its figures were lost."""
     models: dict[str, dict[str, LogFile]] = defaultdict(dict)  # By the pattern of its name, a log of each stage.
@@ -79,7 +97,8 @@ def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str
             originals.add(_name_and_size(item.file))
     has_stages = bool(spending_stages - {DEFAULT_STAGE})
     may_hold_usage = cache(_may_hold_usage)
-    for file, place, stage, scanned in idle:
+    for item in idle:
+        file, place, stage, scanned = item.file, item.place, item.stage, item.scanned
         if scanned.damage or not may_be_log(file) or (scanned.module and not readers.is_agent(scanned.module)):
             continue
         if place.holds_only_logs and not scanned.module and not file.named:

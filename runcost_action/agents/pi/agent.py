@@ -8,7 +8,7 @@ from runcost_action.agents.pi import records
 from runcost_action.agents.pi.launches import Launch
 from runcost_action.agents.pi.scan import Batch, scan
 from runcost_action.agents.pi.subagents import Family
-from runcost_action.agents.pi.traces import PiTrace, traces_of
+from runcost_action.agents.pi.traces import NO_USAGE, PiTrace, traces_of
 from runcost_action.agents.shared.caveats import KILLED
 from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
@@ -25,6 +25,7 @@ _OUTCOMES: dict[str | None, Outcome] = {
     "error": "failed",
     "aborted": "cancelled",
 }
+_NO_NUMBERS: list[int] = []  # Shared like NO_USAGE.
 _PLAIN_NAME = re.compile(r"\w{1,40}(?:-\w{1,40}){0,4}")
 
 TRANSCRIPT_ONLY = Caveat(
@@ -70,10 +71,9 @@ def _session(trace: PiTrace, family: Family) -> Session:
         caveats.append(KILLED)
     if trace in family.lacking:
         caveats.append(SUBAGENT_MISSING)
-    tool_results, compactions = whole.tool_results, whole.compactions
+    tool_results = whole.tool_results
     if since := trace.own_since:
         tool_results = [at for at in tool_results if not at or at >= since]
-        compactions = list(filter(trace.is_own, compactions))
     last_prompt = [whole.context] if isinstance(whole.context, int) else []
     return Session(
         file=trace.log.file,
@@ -81,7 +81,8 @@ def _session(trace: PiTrace, family: Family) -> Session:
         agent=NAME,
         usage=trace.usage + trace.echoes if trace.echoes else trace.usage,
         # A session of nothing but copies is left out of the report, and one that waits for its first answer must stay.
-        inherited=trace.inherited if trace.usage or not trace.waiting else [],
+        inherited=trace.inherited if trace.usage or not trace.waiting else NO_USAGE,
+        covered=NO_USAGE,
         id=trace.id,
         name=_subagent_name(agent) if agent else None,
         subagent=bool(agent or parent or header.is_transcript),
@@ -91,7 +92,8 @@ def _session(trace: PiTrace, family: Family) -> Session:
         model=whole.model,
         outcome="unfinished" if trace.waiting else _OUTCOMES.get(whole.stop_reason),
         context=context_of(readings_of(trace.echoes) if trace.echoes else last_prompt),
-        compactions=compactions,
+        readings=_NO_NUMBERS,
+        compactions=list(filter(trace.is_own, whole.compactions)) if whole.compactions else _NO_NUMBERS,
         started=header.started,
         duration_ms=duration_ms(header.started, whole.ended),
         tool_calls=None if trace.echoes else len(tool_results),

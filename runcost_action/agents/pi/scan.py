@@ -36,16 +36,19 @@ class Header(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Batch(Struct, array_like=True, gc=False):
-    """Consecutive records of one session."""
+    """Consecutive records of one session.
+
+    What most sessions lack is in tuples, since all empty ones are one object. That saves 280 bytes for each session.
+    """
 
     header: Header | None = None  # None if the session began before these records.
     usage: list[Usage] = []
-    echoes: list[Usage] = []  # Spending as a transcript or `pi --mode json` repeats it, without the entries' ids.
+    echoes: tuple[Usage, ...] = ()  # Spending as a transcript or `pi --mode json` repeats it, without the entries' ids.
     tool_results: list[int] = []  # When each came, in epoch milliseconds, like the compactions.
-    compactions: list[int] = []
-    launches: list[Launch] = []
-    summaries: list[str] = []  # The keys of compactions and branch summaries, which name no model.
-    labels: list[str] = []  # What a parent knows this subagent by.
+    compactions: tuple[int, ...] = ()
+    launches: tuple[Launch, ...] = ()
+    summaries: tuple[str, ...] = ()  # The keys of compactions and branch summaries, which name no model.
+    labels: tuple[str, ...] = ()  # What a parent knows this subagent by.
     agent: str | None = None  # The kind of subagent, such as "reviewer".
     model: str | None = None
     stop_reason: str | None = None
@@ -79,6 +82,11 @@ class _Reader:
     def __init__(self, records: Records[Entry], first: Entry) -> None:
         self._records = records
         self.batch = Batch(_header(first), follows=first.parent_id)
+        self._echoes: list[Usage] = []
+        self._compactions: list[int] = []
+        self._launches: list[Launch] = []
+        self._summaries: list[str] = []
+        self._labels: list[str] = []
 
     def read(self, first: Entry, rest: Iterator[Entry]) -> Entry | None:
         """Returns the record that starts the next session, if the file holds several."""
@@ -118,6 +126,10 @@ class _Reader:
         batch.context, batch.contexts, batch.last_id = context, msgspec.msgpack.encode(contexts), last.id
         batch.has_ids = len(contexts) > (first.type == "session")
         batch.ended = epoch_ms(last.timestamp) or batch.ended
+        if self._echoes or self._compactions or self._launches or self._summaries or self._labels:
+            batch.echoes, batch.compactions = tuple(self._echoes), tuple(self._compactions)
+            batch.launches, batch.summaries = tuple(self._launches), tuple(self._summaries)
+            batch.labels = tuple(self._labels)
         return following
 
     def _starts_another(self, entry: Entry) -> bool:
@@ -128,7 +140,7 @@ class _Reader:
     def _add_tool_result(self, entry: Entry, message: Message) -> None:
         launches = []
         if message.tool_name in SUBAGENT_TOOLS or _MENTIONS_USAGE.search(message.details):
-            answers = self.batch.usage or self.batch.echoes
+            answers = self.batch.usage or self._echoes
             called = answers[-1].at if answers else None
             at = _time(entry, message.timestamp)
             launches = launches_in(message, called=called, at=at, offset=self._records.offset)
@@ -138,15 +150,15 @@ class _Reader:
             if message.usage and not launches:
                 add = self._spend if entry.type == "message" else self._echo
                 add(entry, message.usage, None, message.timestamp, "side")
-        self.batch.launches += launches
+        self._launches += launches
 
     def _add_other(self, entry: Entry) -> None:
         batch = self.batch
         if entry.type in SUMMARIES:
             if entry.usage and (usage := self._spend(entry, entry.usage, batch.model, None, "side")):
-                batch.summaries.append(usage.key)
+                self._summaries.append(usage.key)
             if entry.type == "compaction":
-                batch.compactions.append(epoch_ms(entry.timestamp) or 0)
+                self._compactions.append(epoch_ms(entry.timestamp) or 0)
         elif entry.type == "usage" and entry.kind == "subagent":
             launch = Launch(
                 key=f"{entry.id} {entry.timestamp}",
@@ -155,7 +167,7 @@ class _Reader:
                 spent=counts_of(entry.usage),
                 is_sum=True,
             )
-            batch.launches.append(launch)
+            self._launches.append(launch)
         elif entry.type == "usage":
             self._spend(entry, entry.usage, _trimmed(entry.model), None, "side")
         elif entry.type == "model_change":
@@ -173,7 +185,7 @@ class _Reader:
         is_copied = header and header.is_fork and (epoch_ms(entry.timestamp) or 0) < (header.started or 0)
         if title and not is_copied:
             self.batch.agent = title[1]
-            self.batch.labels.append(run_label(title[2], int(title[3] or 1) - 1))
+            self._labels.append(run_label(title[2], int(title[3] or 1) - 1))
 
     def _add_event(self, event: Entry) -> None:
         batch, message = self.batch, event.message
@@ -211,7 +223,7 @@ class _Reader:
         if not self._spend(replace(event, id="echo"), figures, model, at, kind):
             return None
         usage = self.batch.usage.pop()
-        self.batch.echoes.append(replace(usage, key=f"echo {at} {usage.figures}"))
+        self._echoes.append(replace(usage, key=f"echo {at} {usage.figures}"))
         return usage
 
     def _spend(

@@ -47,7 +47,7 @@ class Family:
         for log in logs:
             self.start_of.setdefault(log, (parent, launch))
             if log not in self._unclaimed_tokens:
-                self._unclaimed_tokens[log] = sum(u.prompt + u.output for u in log.usage + log.whole.echoes)
+                self._unclaimed_tokens[log] = sum(u.prompt + u.output for u in (*log.usage, *log.whole.echoes))
         fullest = max(logs, key=self._unclaimed_tokens.__getitem__)
         self._unclaimed_tokens[fullest] -= launch.spent.tokens if launch.spent else 0
         if self._unclaimed_tokens[fullest] < 0:

@@ -4,12 +4,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from runcost_action.agents.pi.launches import Launch
 from runcost_action.agents.pi.scan import PREVIOUS_ENTRY, Batch, ContextAfter, Header
 from runcost_action.agents.shared.contract import Log
 from runcost_action.agents.shared.session import Usage
 from runcost_action.files.listing import LogFile
 
 _NO_HEADER = Header()
+NO_USAGE: list[Usage] = []  # Never changed. Sharing it saves 56 bytes wherever a session has none of some kind.
 
 
 class PiTrace(Struct, eq=False, gc=False):
@@ -19,9 +21,9 @@ class PiTrace(Struct, eq=False, gc=False):
     transcripts: tuple[tuple[LogFile, str], ...]
     whole: Batch  # The batches as one.
     # These are settled by comparing it with the other traces.
-    usage: list[Usage] = []  # What it spent itself.
-    inherited: list[Usage] = []
-    echoes: list[Usage] = []  # Those that no session file holds.
+    usage: list[Usage]  # What it spent itself.
+    inherited: list[Usage]
+    echoes: list[Usage]  # Those that no session file holds.
     waiting: bool = False
 
     @property
@@ -40,10 +42,7 @@ class PiTrace(Struct, eq=False, gc=False):
 
 def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
     """Earliest first."""
-    traces: list[PiTrace] = []
-    for log in logs:
-        traces += _traces_in(log)
-    traces = _join_continuations(traces)
+    traces = _join_continuations(_traces_in(logs))
     for trace in traces:
         if len(trace.batches) > 1:
             trace.whole = _join(trace.batches)
@@ -63,16 +62,19 @@ def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
     return traces
 
 
-def _traces_in(log: Log[Batch]) -> list[PiTrace]:
+def _traces_in(logs: list[Log[Batch]]) -> list[PiTrace]:
     traces: list[PiTrace] = []
-    for batch in log.facts:
-        header = batch.header or _NO_HEADER
-        if traces and (header is _NO_HEADER or (header.is_transcript and header.id == traces[-1].header.id)):
-            traces[-1].batches.append(batch)
-        else:
-            # The narrator keeps a file's first session under the empty key, and later ones under their ids.
-            key = header.id if traces and header.id else ""
-            traces.append(PiTrace(log, header, [batch], ((log.file, key),), batch))
+    for log in logs:
+        last: PiTrace | None = None
+        for batch in log.facts:
+            header = batch.header or _NO_HEADER
+            if last and (header is _NO_HEADER or (header.is_transcript and header.id == last.header.id)):
+                last.batches.append(batch)
+            else:
+                # The narrator keeps a file's first session under the empty key, and later ones under their ids.
+                key = header.id if last and header.id else ""
+                last = PiTrace(log, header, [batch], ((log.file, key),), batch, NO_USAGE, NO_USAGE, NO_USAGE)
+                traces.append(last)
     return traces
 
 
@@ -93,22 +95,27 @@ def _join_continuations(traces: list[PiTrace]) -> list[PiTrace]:
 
 
 def _join(batches: list[Batch]) -> Batch:
-    whole = Batch(context=_last_context(batches))
+    whole = Batch(
+        context=_last_context(batches),
+        echoes=tuple(echo for batch in batches for echo in batch.echoes),
+        compactions=tuple(at for batch in batches for at in batch.compactions),
+        summaries=tuple(key for batch in batches for key in batch.summaries),
+        labels=tuple(label for batch in batches for label in batch.labels),
+    )
+    launches: list[Launch] = []
+    last_echo: Usage | None = None
     for batch in batches:
         usage = batch.usage
         if batch.summaries:  # A summary at the start of a batch was written by the model of the batch before.
             keys = set(batch.summaries)
             usage = [replace(u, model=u.model or whole.model) if u.key in keys else u for u in usage]
         # A launch at the start of a batch was called by the last answer of the batch before.
-        answers = whole.usage or whole.echoes
-        called = answers[-1].at if answers else None
-        whole.launches += [replace(launch, called=launch.called or called) for launch in batch.launches]
+        answer = whole.usage[-1] if whole.usage else last_echo
+        called = answer.at if answer else None
+        launches += [replace(launch, called=launch.called or called) for launch in batch.launches]
         whole.usage += usage
-        whole.echoes += batch.echoes
+        last_echo = batch.echoes[-1] if batch.echoes else last_echo
         whole.tool_results += batch.tool_results
-        whole.compactions += batch.compactions
-        whole.summaries += batch.summaries
-        whole.labels += batch.labels
         whole.agent = batch.agent or whole.agent
         whole.model = batch.model or whole.model
         whole.stop_reason = batch.stop_reason or whole.stop_reason
@@ -116,6 +123,7 @@ def _join(batches: list[Batch]) -> Batch:
         whole.ended = batch.ended or whole.ended
         whole.has_ids |= batch.has_ids
         whole.without_id = batch.without_id or whole.without_id
+    whole.launches = tuple(launches)
     return whole
 
 
