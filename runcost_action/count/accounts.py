@@ -76,9 +76,9 @@ def account(reading: Reading, *, allow_partial: bool, estimate_missing_cost: boo
 
 
 def count_logs(
-    reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool, with_spans: bool = True
+    reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool, for_report: bool = True
 ) -> Counted:
-    """Without `with_spans`, runs get spans only if there are saved figures to compare them with."""
+    """Unless `for_report`, costs are not split by kind of token, and runs get spans only to meet saved figures."""
     sessions, conflicts, copy_caveats = count_once(reading.sessions)
     damage = reading.damage + conflicts
     if damage and not allow_partial:
@@ -94,11 +94,11 @@ def count_logs(
     why_no_cost = notices.NO_PRICE if estimate_missing_cost else notices.NO_COST
     try:
         prices = PriceList() if estimate_missing_cost else None
-        tallies = [tally(session, prices) for session in sessions]
+        tallies = [tally(session, prices, for_report) for session in sessions]
     except ImportError as error:
         logger.info("%s", error)
         prices, why_no_cost = None, notices.NO_PRICE_LIST
-        tallies = [tally(session, None) for session in sessions]
+        tallies = [tally(session, None, for_report) for session in sessions]
 
     if prices and not prices.is_loaded:  # Recorded costs must not load it just to explain themselves.
         prices = None
@@ -106,7 +106,7 @@ def count_logs(
     caveats_of = _by_run(reading, general, of_files)
     groups = group_by_run(reading, tallies, also=[run for run in caveats_of if run])
     has_saved_totals = any(choice.run.saved_report for choice in reading.choices)
-    most_spans = _MOST_SPANS if with_spans or has_saved_totals else 0
+    most_spans = _MOST_SPANS if for_report or has_saved_totals else 0
     if reading.saved_reports:
         most_spans = len(tallies)
     runs = logged_runs(groups, caveats_of, most_spans)

@@ -51,7 +51,7 @@ def cache_misses(session: Session, costs: ResponseCosts) -> list[Miss] | None:
         previous = prompt
     if not (uses_cache and compared):
         return None
-    return [_miss(usage, tokens, costs) for usage, tokens in missed]
+    return [_miss(usage, tokens, costs) for usage, tokens in missed] if missed else []
 
 
 def _time(usage: Usage) -> int:
@@ -61,12 +61,9 @@ def _time(usage: Usage) -> int:
 def _miss(usage: Usage, tokens: int, costs: ResponseCosts) -> Miss:
     """The missed tokens were paid for at the average rate of the response's input and cache writes."""
     split = SPLIT.unpack(usage.cost_by_tokens) if usage.cost_by_tokens else None
-    rates = costs.rates_of(usage)
-    read_rate = costs.own_read_rate(usage.model)
-    if split and usage.cache_read:
-        read_rate = split[1] / usage.cache_read
+    read_rate = split[1] / usage.cache_read if split and usage.cache_read else costs.own_read_rate(usage.model)
     is_own = split is not None and read_rate is not None and not usage.list_price
-    if rates and not is_own:
+    if not is_own and (rates := costs.rates_of(usage)):
         split, read_rate = rates.of(usage, long_writes_of(usage)), rates.cache_read
     if split is None or read_rate is None or usage.currency != USD:
         return Miss(usage, tokens, None, list_price=False)

@@ -34,7 +34,7 @@ def itemize(
     reading: Reading, period_of: Callable[[int], Period], *, estimate_missing_cost: bool = True
 ) -> tuple[list[Item[Period]], list[Notice]]:
     """`period_of` is given epoch milliseconds. Damage only marks the items. They add up to the report's total."""
-    counted = count_logs(reading, allow_partial=True, estimate_missing_cost=estimate_missing_cost, with_spans=False)
+    counted = count_logs(reading, allow_partial=True, estimate_missing_cost=estimate_missing_cost, for_report=False)
     tallies = [each for _, group in counted.groups for each in group]
     logged = counted.runs[: len(counted.groups)]
     valid = [(file, text) for file, text in reading.saved_reports if is_valid(text)]
@@ -89,7 +89,7 @@ def _by_period(
         at = usage.at or start
         by_period[period_of(at) if at else None].append(usage)
     for period, usages in by_period.items():
-        yield period, tally(replace(session, usage=usages), counted.costs.prices).cells
+        yield period, tally(replace(session, usage=usages), counted.costs.prices, with_splits=False).cells
 
 
 def _beyond_logs(share: Share, logged: list[Run]) -> Sequence[Cell]:

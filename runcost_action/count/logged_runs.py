@@ -44,7 +44,10 @@ def group_by_run(reading: Reading, tallies: list[Tally], also: list[str]) -> lis
 def logged_runs(
     groups: list[tuple[RunInfo | None, list[Tally]]], caveats_of: dict[str | None, list[Caveat]], most_spans: int
 ) -> list[Run]:
-    """One run for each group. `caveats_of` is by run id, with None for those of the whole input."""
+    """One run for each group. `caveats_of` is by run id, with None for those of the whole input.
+
+    If `most_spans` is 0, the runs are never compared with others, and their sessions get no spans.
+    """
     parents = {tally.session.id: tally.session.parent for _, group in groups for tally in group if tally.session.parent}
     reached: dict[str, tuple[int, int]] = {}
     runs = []
@@ -52,7 +55,9 @@ def logged_runs(
         cells = cells_in(tallies)
         marks = cells_for(caveats_of[None] + caveats_of.get(info.id, []) if info else caveats_of[None])
         sessions = [tally.session for tally in tallies]
-        spans = _spans(tallies, parents, reached) if len(tallies) <= most_spans else [_one_span(sessions, cells)]
+        spans = _spans(tallies, parents, reached) if len(tallies) <= most_spans else []
+        if len(tallies) > most_spans > 0:
+            spans = [_one_span(sessions, cells)]
         if marks:
             spans.append(Span(cells=marks))
         mains = [session for session in sessions if not session.subagent] or sessions

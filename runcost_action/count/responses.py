@@ -1,6 +1,8 @@
 """What each response cost: as recorded, at list prices, or as its share of a recorded total."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
 from math import fsum
 
 from msgspec.structs import replace
@@ -21,19 +23,32 @@ class ResponseCosts:
 
     def __init__(self, tallies: list[Tally], prices: PriceList | None) -> None:
         self.prices = prices
-        self._recorded_rates: dict[str | None, Rates] = {}
-        self._own_read_rates: dict[str | None, float] = {}
+        self._tallies = tallies
+
+    @cached_property
+    def _recorded_rates(self) -> dict[str | None, Rates]:
+        found: dict[str | None, Rates] = {}
         tries: dict[str | None, int] = defaultdict(int)
-        for tally in tallies:
+        for session, spent, cost in self._recorded_in_usd():
+            if spent.model not in found and tries[spent.model] < _MOST_TRIES:
+                tries[spent.model] += 1
+                if rates := rates_behind(cost, spent, long_writes_in(spent, session)):
+                    found[spent.model] = rates
+        return found
+
+    @cached_property
+    def _own_read_rates(self) -> dict[str | None, float]:
+        return {
+            spent.model: spent.cost_by_tokens[1] / spent.cache_read
+            for _, spent, _ in self._recorded_in_usd()
+            if spent.cost_by_tokens and spent.cache_read
+        }
+
+    def _recorded_in_usd(self) -> Iterator[tuple[Session, Sum, float]]:
+        for tally in self._tallies:
             for spent in tally.sums:
-                if not spent.cost or spent.currency != USD or spent.list_price:
-                    continue
-                if spent.cost_by_tokens and spent.cache_read:
-                    self._own_read_rates[spent.model] = spent.cost_by_tokens[1] / spent.cache_read
-                if spent.model not in self._recorded_rates and tries[spent.model] < _MOST_TRIES:
-                    tries[spent.model] += 1
-                    if rates := rates_behind(spent.cost, spent, long_writes_in(spent, tally.session)):
-                        self._recorded_rates[spent.model] = rates
+                if spent.cost and spent.currency == USD and not spent.list_price:
+                    yield tally.session, spent, spent.cost
 
     def recorded_rates(self, model: str | None) -> Rates | None:
         return self._recorded_rates.get(model)

@@ -45,33 +45,41 @@ class Tally(Struct, gc=False):
     cells: tuple[Cell, ...]  # The same figures by model, marked where a caveat of the session makes them lower bounds.
 
 
-def tally(session: Session, prices: PriceList | None) -> Tally:
+def tally(session: Session, prices: PriceList | None, with_splits: bool = True) -> Tally:
+    """The agent's splits of its costs take a third of the time, and only a report's drivers need them."""
     sums = []
     for usages in _alike(session.usage):
         if prices and usages[0].cost is None:
             sums += [_sum(stretch, rates) for rates, stretch in prices.by_rates(usages)]
         else:
-            sums.append(_sum(usages, None))
+            spent = _sum(usages, None)
+            if with_splits and spent.cost is not None and usages[0].cost_by_tokens:
+                spent.cost_by_tokens = _own_split(usages, spent.cost)
+            sums.append(spent)
 
     complete = tokens_complete = True
     for caveat in session.caveats:
         complete &= not caveat.lowers_cost
         tokens_complete &= not caveat.lowers_tokens
+    if len(sums) == 1:
+        return Tally(session, sums, (_cell(session.stage, sums[0], complete, tokens_complete),))
     cells = [_cell(session.stage, spent, complete, tokens_complete) for spent in sums]
     if not cells and session.caveats:
         cells = [Cell(session.stage, UNKNOWN_MODEL, complete=complete, tokens_complete=tokens_complete)]
-    return Tally(session, sums, merged(cells) if len(cells) > 1 else tuple(cells))
+    return Tally(session, sums, merged(cells))
 
 
 def cells_in(tallies: list[Tally]) -> list[Cell]:
     """One cell for each stage and model. Costs are rounded once, whichever session holds a response."""
     costs: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    cells: list[Cell] = []
     for each in tallies:
+        cells += each.cells
         for spent in each.sums:
             costs[each.session.stage, published_name(spent.model), spent.currency] += spent.costs
     return [
         replace(cell, cost=fsum(costs[cell.stage, cell.model, cell.currency])) if cell.cost else cell
-        for cell in merged([cell for each in tallies for cell in each.cells])
+        for cell in merged(cells)
     ]
 
 
@@ -80,13 +88,15 @@ def _alike(usages: list[Usage]) -> Iterable[list[Usage]]:
     if not usages:
         return ()
     first = usages[0]
+    model, currency, has_tokens = first.model, first.currency, first.has_tokens
+    lacks_cost, lacks_split = first.cost is None, first.cost_by_tokens is None
     for usage in usages:
         if (
-            usage.model != first.model
-            or usage.currency != first.currency
-            or usage.has_tokens != first.has_tokens
-            or (usage.cost is None) != (first.cost is None)
-            or (usage.cost_by_tokens is None) != (first.cost_by_tokens is None)
+            usage.model != model
+            or usage.currency != currency
+            or usage.has_tokens != has_tokens
+            or (usage.cost is None) is not lacks_cost
+            or (usage.cost_by_tokens is None) is not lacks_split
         ):
             break
     else:
@@ -125,11 +135,9 @@ def _sum(usages: list[Usage], rates: Rates | None) -> Sum:
         total.list_price, total.base_rates = True, has_totals
     elif first.cost is not None:
         total.costs = costs = [usage.cost or 0.0 for usage in usages]
-        total.cost = cost = fsum(costs)
+        total.cost = fsum(costs)
         if not all(costs):
             total.unpriced = any(not usage.cost and (usage.prompt or usage.output) for usage in usages)
-        if first.cost_by_tokens:
-            total.cost_by_tokens = _own_split(usages, cost)
     return total
 
 

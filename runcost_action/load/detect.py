@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from io import BufferedReader
 from itertools import chain
 from typing import NamedTuple
@@ -115,7 +116,7 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
                 if not (match := readers.format_of(probe)):
                     continue
                 module, log_format = match
-                if any(sign in head[:_OPENING_BYTES] or sign in text for sign in log_format.stdout_signs):
+                if log_format.stdout_signs and _has_sign(log_format.stdout_signs, head, text):
                     log_format = replace(log_format, medium=Medium.STDOUT)
                 is_quoted = not json_lines and bool(not_json or parts.prefix)
                 if log_format.medium is not Medium.STRICT or not is_quoted:
@@ -139,6 +140,17 @@ def _recognise_text(file: LogFile, head: bytes, stream: BufferedReader) -> Recog
     if not caveat and (last_torn or _BROKEN_DOCUMENT.match(head)):
         caveat = _broken_log(head + b"\n" + last_torn)
     return Unrecognised(caveat=caveat, not_json=not_json)
+
+
+def _has_sign(signs: tuple[bytes, ...], head: bytes, record: bytes) -> bool:
+    search = _any_of(signs).search
+    return bool(search(head, 0, _OPENING_BYTES) or search(record))
+
+
+@cache
+def _any_of(texts: tuple[bytes, ...]) -> re.Pattern[bytes]:
+    """Texts that start alike are found in half the time that a search for each takes."""
+    return re.compile(b"|".join(map(re.escape, texts)))
 
 
 def _skip_foreign_lines(stream: BufferedReader) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from runcost_action.agents.shared.session import Session, Usage
@@ -76,10 +76,14 @@ def _favourites(step: PageStep, charted: set[int], growths: list[Growth]) -> Ite
     """The responses to read if a log is too large to read whole, best first."""
     responses = step.responses
     ends = [*range(len(responses))[-5:], *range(len(responses))[:2]]
-    costliest = sorted(range(len(responses)), key=lambda index: responses[index].cost or 0, reverse=True)
+    costs = [response.cost or 0.0 for response in responses]
+    costliest = sorted(range(len(responses)), key=costs.__getitem__, reverse=True)
     grown = [growth.response for growth in growths[:_MOST_HIGHLIGHTS]]
-    for index in dict.fromkeys([*ends, *grown, *filter(charted.__contains__, costliest), *costliest]):
-        yield responses[index]
+    given: set[int] = set()
+    for index in chain(ends, grown, filter(charted.__contains__, costliest), costliest):
+        if index not in given:
+            given.add(index)
+            yield responses[index]
 
 
 def _sessions_by_transcript(steps: list[PageStep]) -> dict[tuple[LogFile, str], list[PageStep]]:

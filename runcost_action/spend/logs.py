@@ -1,6 +1,5 @@
 """Expenses from logs and saved reports."""
 
-from collections.abc import Iterable
 from pathlib import PurePath
 
 from msgspec.structs import replace
@@ -22,7 +21,7 @@ def log_expenses(reading: Reading) -> Expenses:
         items, notices = itemize(readable, Calendar().day_at)
     except NoUsageError as error:
         raise next(iter(unread.values()), error) from None
-    mains = _main_sessions(item.session for item in items if item.session)
+    mains = _main_sessions([item.session for item in items if item.session])
     # A Patchmill run that was blocked has no pull request of its own, and a later run of its issue may open one.
     origins = [item.run.origin for item in items if item.run.origin]
     of_issue = {origin.issue: origin.pull_request for origin in origins if origin.issue and origin.pull_request}
@@ -63,11 +62,13 @@ def _readable_reports(reading: Reading) -> tuple[Reading, dict[str, InputError]]
     return replace(reading, saved_reports=readable), unread
 
 
-def _main_sessions(sessions: Iterable[Session]) -> dict[str, Session]:
-    """For each session's id, the session at the top of its family: a subagent's spending is its main session's."""
+def _main_sessions(sessions: list[Session]) -> dict[str, Session]:
+    """For each parent's id, the session at the top of its family: a subagent's spending is its main session's."""
+    parents = {session.parent for session in sessions}
     by_id: dict[str, Session] = {}
     for session in sessions:
-        if session.id and (session.id not in by_id or not session.subagent):  # A subagent may share its parent's id.
+        # A subagent may share its parent's id.
+        if session.id and session.id in parents and (session.id not in by_id or not session.subagent):
             by_id[session.id] = session
     mains: dict[str, Session] = {}
     for session_id in by_id:

@@ -249,8 +249,9 @@ class _Reader:
             requested,
             True,  # A short key: an id has only 32 bits.
             figures.reasoning,
-            kind=kind,
-            cost_by_tokens=SPLIT.pack(of_input, of_read, of_write, of_output) if adds_up else None,
+            None,  # Pi records its costs, so they need no list price.
+            kind,
+            SPLIT.pack(of_input, of_read, of_write, of_output) if adds_up else None,
         )
         if not entry.id:
             usage = self.batch.without_id = replace(usage, key=f"{entry.timestamp} {at} {usage.figures}")

@@ -32,7 +32,7 @@ class Pricing(Struct, frozen=True, array_like=True, gc=False):
     service_tier: str | None = None
 
 
-class Usage(Struct, frozen=True, array_like=True, gc=False):
+class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """An increment of spending: never a running total. The four counts are disjoint."""
 
     key: str  # Equal in every copy of this spending, and unique among one agent's logs.
@@ -47,12 +47,13 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     short_key: bool = False  # Two responses may have this key by chance. Their times then tell them apart.
     reasoning: int | None = None  # A part of `output`.
     pricing: Pricing | None = None  # None: the counts are too partial to put a list price on.
+    kind: UsageKind = "response"
+    cost_by_tokens: bytes | None = None  # The agent's split of `cost`, packed as SPLIT.
+    # What is seldom set comes last, so that workers do not send it. A currency would take 56 bytes for each response.
     currency: str = USD
     has_tokens: bool = True  # False when the log has a cost and no counts; the counts are then 0.
     list_price: bool = False
-    kind: UsageKind = "response"
     file: LogFile | None = None  # The file that `offset` points into, if it is not the session's own.
-    cost_by_tokens: bytes | None = None  # The agent's split of `cost`, packed as SPLIT.
     has_whole_output: bool = True  # False if the log has only the count that the response started with.
 
     figures = property(attrgetter("model", "input", "cache_read", "cache_write", "output", "cost"))
