@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from runcost_action.files.listing import LogFile
 from runcost_action.load import readers
+from runcost_action.load.interpreter import command_calling, usable_cores
 from runcost_action.load.scan import Piece, Scanned, cut, join, scan
 
 Progress = Callable[[int, int | None], None]
@@ -27,11 +28,6 @@ MAX_PROCESSES = 8
 _MAX_BATCHES = 128  # A batch number is one byte, so that drawing it is atomic.
 _FIRST_TICKET = 128  # Above the control characters, which a Windows pipe may translate.
 _WORK_PER_FILE = 2**14  # Opening a file takes as long as scanning this many bytes.
-# msgspec imports typing_extensions if it can. Without that, and without the collector, a worker starts a fifth sooner.
-_START = (
-    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; sys.modules['typing_extensions'] = None; "
-    "from runcost_action.load.workers import work; work(sys.argv[1])"
-)
 
 
 class _Delivered(Scanned, frozen=True):
@@ -72,10 +68,6 @@ def _scan_pieces(pieces: list[Piece], progress: Progress) -> list[Scanned]:
     return [result for number in range(len(batches)) for result in done[number]]
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def work(folder: str) -> None:
     """A worker's whole life."""
     batches: list[msgspec.Raw] = []
@@ -108,7 +100,7 @@ def _share(batches: list[list[Piece]], workers: int, finish: Callable[[int, list
         tickets, ticket_writer = os.pipe()
         stack.callback(os.close, tickets)
         writer = stack.enter_context(open(ticket_writer, "wb"))
-        command = [sys.executable, "-I", "-S", "-c", _START, folder, *map(os.path.abspath, sys.path)]
+        command = command_calling(__name__, "work", folder)
         children = []
         for _ in range(workers):
             children.append(stack.enter_context(subprocess.Popen(command, stdin=tickets, stderr=subprocess.DEVNULL)))

@@ -44,7 +44,7 @@ def test_a_failed_worker_loses_nothing(spread_over_workers, monkeypatch, fault):
     if fault == "cannot start":
         monkeypatch.setattr(sys, "executable", os.devnull)
     else:
-        monkeypatch.setattr(workers, "_START", "import os; os.read(0, 1); os._exit(9)")
+        monkeypatch.setattr("runcost_action.load.interpreter._START", "import os; os.read(0, 1); os._exit(9)")
     assert summarize(FIXTURES / "pi/plain.latest") == alone
 
 
