@@ -8,14 +8,16 @@ from msgspec import Struct
 from runcost_action.agents.shared.contract import Agent, Format, Log
 from runcost_action.agents.shared.counts import ONE_RESPONSE, USD_PER_AI_CREDIT, Amount, Count, Counts
 from runcost_action.agents.shared.reconcile import reconcile
-from runcost_action.agents.shared.session import Caveat, Damage, Session, epoch_ms, gap
+from runcost_action.agents.shared.session import Caveat, Damage, Session, epoch_ms, lower_bound
 from runcost_action.agents.shared.trace import Rules, Trace, Turn
 from runcost_action.files.records import Records
 
 RULES = Rules(name="gh-aw", observer=True)
 
-LINES_MISSING = gap("ghaw-lines-missing", "The running total in gh-aw's token log shows responses that the log lacks.")
-NO_THOUGHTS = gap("ghaw-no-thoughts", "gh-aw's token log leaves out the reasoning tokens of Gemini models.")
+LINES_MISSING = lower_bound(
+    "ghaw-lines-missing", "The running total in gh-aw's token log shows responses that the log lacks."
+)
+NO_THOUGHTS = lower_bound("ghaw-no-thoughts", "gh-aw's token log leaves out the reasoning tokens of Gemini models.")
 CACHE_UNCLEAR = Caveat(
     "ghaw-cache-unclear",
     "gh-aw's token log does not say whether its input counts include cache reads. They were taken to.",

@@ -15,7 +15,7 @@ class Home(NamedTuple):
     logs: str  # A glob. It must not match the agent's settings or credentials.
 
 
-class Entry(NamedTuple):
+class Registration(NamedTuple):
     """`module` is agents/<module>.py, or a folder with an agent.py. It is imported when one of its markers is seen.
 
     `markers` is a list with commas. "sessionID" marks a record with that key, and "type=init" one with that value.
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 # A record goes to the first agent that recognises it, so one that imitates another's output comes before it.
 # Where two agents record one session equally well, the earlier one is used.
 AGENTS = (
-    Entry(
+    Registration(
         "droid",
         "type=session_start id, type=agent_turn_outcome, type=message message.modelId, "
         "type=message message.interactionMode, type=message message.visibility, tokenUsage, "
@@ -39,32 +39,32 @@ AGENTS = (
         "toolId messageId, type=message role text timestamp, type=reasoning text session_id",
         (Home("FACTORY_HOME_OVERRIDE", ".", ".factory/sessions"),),
     ),
-    Entry(
+    Registration(
         "pi",
         "type=session, type=message message.role, type=message_end message.role, type=compaction, "
         "type=message_start message.role, type=branch_summary, type=usage, recordType",
         (Home("PI_CODING_AGENT_DIR", ".pi/agent", "sessions"), Home("PI_CODING_AGENT_SESSION_DIR", "", "")),
     ),
-    Entry("factory", f"seq runId payload, {SQLITE_FILE}"),
-    Entry(
+    Registration("factory", f"seq runId payload, {SQLITE_FILE}"),
+    Registration(
         "acp",
         "jsonrpc, params method, _direction, direction message, exported_by, schema=acpx.session.journal.v1",
         (Home("", ".acpx", "sessions"),),
     ),
-    Entry(
+    Registration(
         "qwen",
         "qwen_code_version, type=assistant uuid session_id message.usage.total_tokens, "
         "type=result uuid usage.total_tokens, provenance sessionId, systemPayload sessionId, parentUuid message.parts",
         (Home("QWEN_RUNTIME_DIR", "", "projects"), Home("QWEN_HOME", ".qwen", "projects")),
     ),
-    Entry(
+    Registration(
         "copilot",
         "type=session.start data parentId, type=session.resume data parentId, type=session.usage_record data, "
         "type=session.shutdown data, type=assistant.message data parentId, type=user.message data parentId, "
         "ephemeral data parentId, type=result exitCode usage.premiumRequests, modelMetrics sessionStartTime",
         (Home("COPILOT_HOME", ".copilot", "session-state"),),
     ),
-    Entry(
+    Registration(
         "cline",
         "type=agent_event ts event, type=hook_event ts hookEventName, type=run_result ts finishReason, "
         "updated_at agent sessionId messages, messages_path session_id",
@@ -74,7 +74,7 @@ AGENTS = (
             Home("CLINE_DIR", ".cline", "data/sessions"),
         ),
     ),
-    Entry(
+    Registration(
         "openhands",
         "execution_status stats.usage_to_metrics, kind=MessageEvent source id, kind=ActionEvent source id, "
         "kind=UserRejectObservation source id, "
@@ -82,28 +82,28 @@ AGENTS = (
         "kind=Condensation source id, git_patch issue metrics",
         (Home("OPENHANDS_CONVERSATIONS_DIR", "", ""), Home("OPENHANDS_PERSISTENCE_DIR", ".openhands", "conversations")),
     ),
-    Entry("ghaw", "event=token_usage _schema, response_bytes request_id provider cache_write_tokens"),
-    Entry("otel", "resourceSpans, type=span spanId attributes"),
-    Entry(
+    Registration("ghaw", "event=token_usage _schema, response_bytes request_id provider cache_write_tokens"),
+    Registration("otel", "resourceSpans, type=span spanId attributes"),
+    Registration(
         "claude",
         "type=system, type=assistant, type=user message, type=result, sessionId type, parentUuid",
         (Home("CLAUDE_CONFIG_DIR", ".claude", "projects"), Home("CLAUDE_CONFIG_DIR", ".config/claude", "projects")),
     ),
-    Entry(
+    Registration(
         "codex",
         "type=session_meta, type=turn_context, type=response_item, type=event_msg, type=token_usage_record, "
         "type=thread.started, type=turn.completed",
         (Home("CODEX_HOME", ".codex", "sessions"), Home("CODEX_HOME", ".codex", "archived_sessions")),
     ),
-    Entry("opencode", "sessionID, info.id messages"),
-    Entry(
+    Registration("opencode", "sessionID, info.id messages"),
+    Registration(
         "gemini",
         "stats, session_id error, type=init, type=gemini, projectHash",
         (Home("GEMINI_CLI_HOME", ".", ".gemini/tmp/*/chats"),),
     ),
 )
-# The logs that agents/unread.py names and does not read. It is asked before any agent.
-UNREAD_MARKERS = (
+# The logs that agents/unsupported.py names and does not read. It is asked before any agent.
+UNSUPPORTED_MARKERS = (
     "session_id type, type=message message.created, type=complete total_tokens, metadata.total_tokens messages, "
     "working_dir message_count, properties.main_model event, v messages id, msg.type id, record_type=state"
 )

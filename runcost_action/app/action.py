@@ -10,7 +10,7 @@ from runcost_action.app.runner import Runner, total_outputs, usd_output
 from runcost_action.app.settings import DEFAULTS, FAIL_ON, Settings, one_of, parse_settings
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.budget import Verdict
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.forge.config import forge_config
 from runcost_action.load.reading import Reading
 from runcost_action.publish.options import verdict_on

@@ -9,10 +9,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 
-from msgspec.structs import replace
-
 from runcost_action.app.arguments import build_parser
-from runcost_action.app.log import TerminalFormatter, speak, with_flags
+from runcost_action.app.log import TerminalFormatter, speak
 from runcost_action.app.output import format_of, refuse_to_overwrite, write
 from runcost_action.app.pipes import pipes_as_files
 from runcost_action.app.progress import ProgressBar
@@ -21,7 +19,7 @@ from runcost_action.app.settings import DEFAULTS, FAIL_ON, Settings, one_of, par
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.api import count
 from runcost_action.count.budget import Verdict
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
 from runcost_action.load.reading import Reading, read_sources
@@ -66,7 +64,14 @@ def run(argv: Sequence[str], result: Result) -> int:
         fail_on = one_of("fail-on", flags["fail-on"] or fail_on, FAIL_ON)
         command = {"report": _report, "publish": _publish, "spend": _spend, "view": _view}[arguments.command]
         command(arguments, parse_settings(flags, paths), bar, result)
-    return result.conclude(fail_on)
+    return result.conclude(fail_on, verdict_is_shown=_shows_table(arguments) and not result.errors)
+
+
+def _shows_table(arguments: Namespace) -> bool:
+    """Whether a table, which ends in the budget's verdict, goes to the same terminal as the warnings."""
+    if arguments.command not in ("report", "spend") or arguments.output:
+        return False
+    return format_of(arguments.format, None) == "table" and sys.stdout.isatty() and sys.stderr.isatty()
 
 
 def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
@@ -104,9 +109,8 @@ def _render(arguments: Namespace, settings: Settings, accounts: Accounts, readin
 
     from runcost_action.render.terminal import render_tables
 
-    notices = tuple(replace(notice, message=with_flags(notice.message)) for notice in report.notices)
     stream = io.StringIO() if arguments.output else sys.stdout
-    text = render_tables(replace(report, notices=notices), title, verdict, stream, steps=arguments.steps)
+    text = render_tables(report, title, verdict, stream, steps=arguments.steps)
     return text.encode(stream.encoding or "utf-8", "replace")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TextIO
 
 from runcost_action.render.figures import printable
-from runcost_action.render.flags import with_flags as with_flags
+from runcost_action.render.flags import with_flags
 
 _SHORTEST_SECRET = 8
 _LONGEST_MESSAGE = 2000

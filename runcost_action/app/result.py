@@ -26,7 +26,7 @@ class Result(Publication, kw_only=True):
         except Exception as error:
             self.errors.append(_explained(error))
 
-    def conclude(self, fail_on: str) -> int:
+    def conclude(self, fail_on: str, *, verdict_is_shown: bool = False) -> int:
         """Log what went wrong, and give the exit status."""
         verdict = self.verdict
         # One mistake can stop both the ledger and the edit, so each remedy is given once, after all its causes.
@@ -35,7 +35,7 @@ class Result(Publication, kw_only=True):
             logger.error("%s", " ".join([*causes, remedy]).strip())
         if verdict and verdict.mistake:
             logger.error("%s", verdict.mistake)
-        if verdict and any(check.standing != "within" for check in verdict.checks):
+        if verdict and not verdict_is_shown and any(check.standing != "within" for check in verdict.checks):
             logger.warning("%s", *budget_lines(verdict))
 
         if verdict and verdict.standing == "over" and fail_on in ("budget", "any"):

@@ -7,9 +7,6 @@ import sys
 from argparse import Namespace
 from datetime import date
 
-from msgspec.structs import replace
-
-from runcost_action.app.log import with_flags
 from runcost_action.app.output import format_of, refuse_to_overwrite, write
 from runcost_action.app.progress import ProgressBar
 from runcost_action.app.result import Result, keep_until_exit
@@ -58,7 +55,6 @@ def _render(arguments: Namespace, expenses: Expenses, spending: Spending, verdic
 
     from runcost_action.render.spending_terminal import render_spending
 
-    notices = tuple(replace(notice, message=with_flags(notice.message)) for notice in spending.notices)
     stream = io.StringIO() if arguments.output else sys.stdout
-    text = render_spending(replace(spending, notices=notices), verdict, stream)
+    text = render_spending(spending, verdict, stream)
     return text.encode(stream.encoding or "utf-8", "replace")

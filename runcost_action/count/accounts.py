@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.counts import covered
+from runcost_action.agents.shared.counts import joint_length
 from runcost_action.agents.shared.session import Caveat, RunInfo, Session
 from runcost_action.count import notices
 from runcost_action.count.dedupe import count_once
 from runcost_action.count.drivers import Miss, cache_misses, drivers_of
 from runcost_action.count.logged_runs import group_by_run, logged_runs, stage_order
-from runcost_action.count.prices import PriceList
-from runcost_action.count.responses import ResponseCosts
+from runcost_action.count.prices.price_list import PriceList
+from runcost_action.count.response_costs import ResponseCosts
 from runcost_action.count.steps import steps_of
 from runcost_action.count.sums import add_tables, as_report
 from runcost_action.count.tally import Tally, tally
@@ -41,6 +41,14 @@ class Counted(NamedTuple):
     costs: ResponseCosts
     why_no_cost: Caveat
 
+    @property
+    def tallies(self) -> list[Tally]:
+        return [each for _, group in self.groups for each in group]
+
+    @property
+    def stand_ins(self) -> list[Run]:
+        return self.runs[len(self.groups) :]
+
 
 class Accounts:
     """A report, and what is behind its steps. Steps from saved reports come last, and have nothing behind them."""
@@ -62,14 +70,14 @@ class Accounts:
 
 def account(reading: Reading, *, allow_partial: bool, estimate_missing_cost: bool, allow_empty: bool) -> Accounts:
     counted = count_logs(reading, allow_partial=allow_partial, estimate_missing_cost=estimate_missing_cost)
-    tallies = [tally for _, group in counted.groups for tally in group]
-    has_figures = len(counted.runs) > len(counted.groups) or any(tally.sums for tally in tallies)
+    tallies = counted.tallies
+    has_figures = counted.stand_ins or any(tally.sums for tally in tallies)
     if not (has_figures or reading.saved_reports or (allow_empty and tallies)):
         raise no_usage_error(reading, [tally.session for tally in tallies], counted.caveats)
 
     report, tallies = _report_of_logs(reading, counted, tallies)
     if reading.saved_reports:
-        from runcost_action.count.combining import with_saved_reports
+        from runcost_action.count.saved.combining import with_saved_reports
 
         report = with_saved_reports(report, reading.saved_reports, counted.caveats)
     return Accounts(report, [tally.session for tally in tallies], counted.costs)
@@ -111,7 +119,7 @@ def count_logs(
         most_spans = len(tallies)
     runs = logged_runs(groups, caveats_of, most_spans)
     if has_saved_totals:
-        from runcost_action.count.stand_ins import stand_ins
+        from runcost_action.count.saved.stand_ins import stand_ins
 
         earlier = _earlier_ids(reading)
         runs += stand_ins(reading, sessions, [run for run in runs if run.id not in earlier], caveats_of[None])
@@ -141,10 +149,9 @@ def _report_of_logs(reading: Reading, counted: Counted, tallies: list[Tally]) ->
     table = add_tables(runs, order)
     position = {stage.stage: index for index, stage in enumerate(table.stages)}
     tallies = sorted(tallies, key=lambda tally: position.get(tally.session.stage, len(position)))
-    has_stand_ins = len(counted.runs) > len(counted.groups)
 
     caveats = [*counted.caveats, *(caveat for session in sessions for caveat in session.caveats)]
-    if has_stand_ins:
+    if counted.stand_ins:
         caveats.append(notices.FROM_STATE)
     caveats += notices.on_figures(table, tallies, counted.why_no_cost)
     chosen = reading.choices[0].run if len(reading.choices) == 1 else None
@@ -156,7 +163,7 @@ def _report_of_logs(reading: Reading, counted: Counted, tallies: list[Tally]) ->
         steps=steps_of(tallies),
         runs=tuple(runs),
         latest=add_tables(latest, order) if latest and earlier else None,
-        drivers=None if has_stand_ins else drivers_of(tallies, counted.costs),
+        drivers=None if counted.stand_ins else drivers_of(tallies, counted.costs),
         outcome=chosen.outcome if chosen else only_run and only_run.outcome,
         started_at=min((run.started_at for run in runs if run.started_at), default=None),
         duration_ms=(chosen.duration_ms if chosen else None) or _time_at_work(sessions),
@@ -173,4 +180,4 @@ def _earlier_ids(reading: Reading) -> set[str]:
 def _time_at_work(sessions: list[Session]) -> int | None:
     """The time during which some step was running. Unrelated logs may lie days apart."""
     spans = [(s.started, s.started + s.duration_ms) for s in sessions if s.started and s.duration_ms is not None]
-    return covered(spans) if spans else None
+    return joint_length(spans) if spans else None

@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import fsum, isclose
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from runcost_action.count.sums import UNKNOWN_MODEL, model_row, stage_row, table_of, totals_of
+from runcost_action.count.sums import UNKNOWN_MODEL, add_up, model_row, stage_row, table_of, totals_of, with_totals
 from runcost_action.report import Cell, Cost, Table, Totals
 from runcost_action.stages import in_order, lexical
 
 NO_STAGE = ""  # A cell with this stage counts in a table's total, and in none of its rows.
 LOWER_BOUND = Cell(NO_STAGE, UNKNOWN_MODEL, complete=False, tokens_complete=False)
 _NEGLIGIBLE_COST = 1e-9
+_T = TypeVar("_T", bound=Totals)
 
 
 def tokens_in(cells: Iterable[Cell]) -> tuple[int, int]:
@@ -99,7 +101,14 @@ def cells_of(table: Table) -> list[Cell]:
 
 
 def _row_cells(stage: str, model: str, row: Totals) -> list[Cell]:
-    marks = Cell(stage, model, None, None, None, row.complete, row.tokens_complete, row.list_price, row.unpriced)
+    marks = Cell(
+        stage,
+        model,
+        complete=row.complete,
+        tokens_complete=row.tokens_complete,
+        list_price=row.list_price,
+        unpriced=row.unpriced,
+    )
     tokens = replace(marks, prompt_tokens=row.prompt_tokens, output_tokens=row.output_tokens)
     return [tokens, *(replace(marks, cost=cost.amount, currency=cost.currency) for cost in row.costs)]
 
@@ -184,3 +193,8 @@ def _less(cell: Cell, part: Cell) -> Cell:
         output_tokens=cell.output_tokens and cell.output_tokens - (part.output_tokens or 0),
         cost=cell.cost and max(cell.cost - (part.cost or 0), 0.0),
     )
+
+
+def with_marks(record: _T, marks: Iterable[Cell]) -> _T:
+    """A copy of a run or report that is a lower bound wherever these cells, which have no figures, are."""
+    return with_totals(record, add_up([record, table_in(marks)]))

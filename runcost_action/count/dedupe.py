@@ -63,7 +63,7 @@ def _without_copies(sessions: list[Session]) -> Distinct:
 
 
 def _fullest_logs(by_agent: list[list[Session]]) -> list[Session]:
-    """An agent and the programs that drive it can each log one session, under the same id. The fullest log counts."""
+    """An agent and its orchestrators can each log one session, under the same id. The fullest log counts."""
     if len(by_agent) == 1:
         return by_agent[0]
     by_id: dict[object, dict[int, list[Session]]] = defaultdict(lambda: defaultdict(list))
@@ -72,7 +72,7 @@ def _fullest_logs(by_agent: list[list[Session]]) -> list[Session]:
             by_id[session.id or id(session)][agent].append(session)
     kept = []
     replaced: dict[tuple[int, object], Session] = {}  # By agent and id, the sessions that another log stands in for.
-    steps: dict[str | None, Session] = {}  # By id, the driver's steps that are among them.
+    steps: dict[str | None, Session] = {}  # By id, the orchestrator's steps that are among them.
     for key, versions in by_id.items():
         first = next(iter(versions.values()))[0]
         fullest = max(versions.values(), key=_fullness)
@@ -100,7 +100,7 @@ def _fullness(sessions: list[Session]) -> tuple[float, int]:
 
 
 def _as_step(sessions: list[Session], step: Session) -> list[Session]:
-    """The agent's own sessions, under the name, stage and run of the driver's step that ran them."""
+    """The agent's own sessions, under the name, stage and run of the orchestrator's step that ran them."""
     main, *rest = (replace(session, stage=step.stage, run=step.run) for session in sessions)
     main = replace(
         main,

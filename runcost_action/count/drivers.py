@@ -4,8 +4,8 @@ from math import fsum
 from typing import NamedTuple
 
 from runcost_action.agents.shared.session import SPLIT, Session, Usage
-from runcost_action.count.rates import USUAL_PROPORTIONS, ByTokens
-from runcost_action.count.responses import ResponseCosts, long_writes_in, long_writes_of, scaled
+from runcost_action.count.prices.rates import USUAL_PROPORTIONS, ByTokens
+from runcost_action.count.response_costs import ResponseCosts, long_writes_in, long_writes_of, scaled
 from runcost_action.count.tally import Tally
 from runcost_action.report import USD, CacheMisses, CostByTokens, Drivers
 

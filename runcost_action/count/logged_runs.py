@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Caveat, RunInfo, Session
 from runcost_action.count.cells import NO_STAGE, table_in
-from runcost_action.count.spans import FROM_THE_START, hash_of, joined, moment, spent_after
+from runcost_action.count.overlap.spans import FROM_THE_START, hash_of, joined, moment, spent_after
 from runcost_action.count.sums import UNKNOWN_MODEL, as_run
 from runcost_action.count.tally import Tally, cells_in
 from runcost_action.load.reading import Reading
@@ -95,7 +95,7 @@ def cells_for(caveats: list[Caveat]) -> tuple[Cell, ...]:
 
 
 def stage_order(sessions: list[Session]) -> list[str]:
-    """Steps that a driver named come in the order that they ran."""
+    """Steps that an orchestrator named come in the order that they ran."""
     return [session.stage for session in sessions if session.name and not session.subagent]
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 from runcost_action.count.tally import Tally
 from runcost_action.load.reading import Reading
 from runcost_action.report import Notice, Table
 
-PARTIAL = gap("partial", "Some records were damaged and could not be counted, so these figures are a lower bound.")
+PARTIAL = lower_bound(
+    "partial", "Some records were damaged and could not be counted, so these figures are a lower bound."
+)
 UNPRICED = Caveat("zero-cost", "Some tokens came with a recorded cost of zero, so their model may be unpriced.")
 LIST_PRICE = Caveat("list-price", "Costs marked ~ include list-price estimates, because the agent recorded none.")
 BASE_RATES = Caveat(
@@ -22,8 +24,7 @@ NO_PRICE_LIST = Caveat(
     "No estimates were made, because the price list could not be loaded. It needs Python 3.11 or later.",
 )
 NO_TOKENS = Caveat("no-tokens", "Some steps recorded a cost but no token counts.")
-UNSETTLED = gap("overlap", "Some runs may hold the same spending. Only the larger was counted.")
-INVALID_REPORT = gap("invalid-report", "A saved report is not valid, or is from a newer run-cost, and was left out.")
+UNSETTLED = lower_bound("overlap", "Some runs may hold the same spending. Only the larger was counted.")
 FROM_STATE = Caveat(
     "patchmill-total",
     "These are Patchmill's saved figures, because the run's logs are not here. They leave out compactions.",

@@ -8,11 +8,11 @@ from math import fsum
 
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.session import Session, Usage, gap
-from runcost_action.agents.shared.work import grouped
-from runcost_action.count.observed_runs import model_stem
+from runcost_action.agents.shared.grouping import grouped
+from runcost_action.agents.shared.session import Session, Usage, lower_bound
+from runcost_action.count.model_names import model_stem
 
-MAY_REPEAT = gap(
+MAY_REPEAT = lower_bound(
     "observed-twice",
     "An agent's log and a proxy's or exporter's log may hold the same responses, so only the larger was counted.",
 )

@@ -4,8 +4,8 @@ from collections import Counter
 from math import fsum
 
 from runcost_action.agents.shared.session import Session
-from runcost_action.count.models import published_name
-from runcost_action.count.spans import moment
+from runcost_action.count.model_names import published_name
+from runcost_action.count.overlap.spans import moment
 from runcost_action.count.sums import sum_known
 from runcost_action.count.tally import Sum, Tally
 from runcost_action.report import Cost, Step, Tokens

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import SPLIT, Session, Usage
 from runcost_action.count.cells import merged
-from runcost_action.count.models import published_name
-from runcost_action.count.prices import PriceList
-from runcost_action.count.rates import ByTokens, Rates
+from runcost_action.count.model_names import published_name
+from runcost_action.count.prices.price_list import PriceList
+from runcost_action.count.prices.rates import ByTokens, Rates
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import USD, Cell
 

@@ -12,7 +12,7 @@ from runcost_action.forge.client import Forge
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.downloads import Container, Progress, RunnerStore, Transfer
 from runcost_action.forge.failures import RefusedError
-from runcost_action.forge.records import Artifact
+from runcost_action.forge.replies import Artifact
 from runcost_action.forge.workflow_runs import SourceRun, find_run
 
 logger = logging.getLogger(__name__)

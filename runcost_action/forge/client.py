@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from runcost_action.errors import ForgeError
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.failures import Purpose, RefusedError, convert
-from runcost_action.forge.records import Artifact, Branch, PullRequest, Repository, WorkflowRun
+from runcost_action.forge.replies import Artifact, Branch, PullRequest, Repository, WorkflowRun
 from runcost_action.forge.retry import Retrier
 from runcost_action.urls import pull_request_address
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from runcost_action.errors import ForgeError
-from runcost_action.forge.records import Branch, Repository, WorkflowRun
+from runcost_action.forge.replies import Branch, Repository, WorkflowRun
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from runcost_action.forge.client import Forge, Page, State
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.failures import Purpose, RefusedError, convert
 from runcost_action.forge.http import TIMEOUT_SECONDS, Bearer, check, json_of, reaching
-from runcost_action.forge.records import Artifact, PullRequest, WorkflowRun
+from runcost_action.forge.replies import Artifact, PullRequest, WorkflowRun
 from runcost_action.forge.retry import in_time
 
 _PAGE_SIZE = 50

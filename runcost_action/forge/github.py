@@ -14,7 +14,7 @@ from runcost_action.forge.client import USER_AGENT, Forge, Page, State
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.failures import Purpose, convert, failure, strange_reply
 from runcost_action.forge.http import TIMEOUT_SECONDS, reaching
-from runcost_action.forge.records import Artifact, PullRequest
+from runcost_action.forge.replies import Artifact, PullRequest
 from runcost_action.forge.retry import in_time
 
 T = TypeVar("T")

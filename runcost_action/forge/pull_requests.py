@@ -8,7 +8,7 @@ from datetime import datetime
 from runcost_action.errors import ForgeError, SettingError
 from runcost_action.forge.client import Forge, State
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.records import COMMENT_EVENTS, PullRequest
+from runcost_action.forge.replies import COMMENT_EVENTS, PullRequest
 from runcost_action.urls import NUMBER, pull_request_address
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from runcost_action.errors import ForgeError, SettingError
 from runcost_action.forge.client import Forge
 from runcost_action.forge.config import ForgeConfig
-from runcost_action.forge.records import WorkflowRun
+from runcost_action.forge.replies import WorkflowRun
 from runcost_action.urls import NUMBER, Address, run_address
 
 logger = logging.getLogger(__name__)

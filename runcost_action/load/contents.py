@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.session import gap
+from runcost_action.agents.shared.session import lower_bound
 from runcost_action.files.lines import Probe, join_documents, take_apart
 from runcost_action.files.listing import LogFile
 from runcost_action.files.scratch import Scratch
@@ -26,8 +26,8 @@ ScanFiles = Callable[[list[LogFile]], list[Scanned]]
 _DEEPEST = 6  # Enough for a UTF-16 log of two agents, gzipped, in a zip in a tar.
 _ARCHIVE_SUFFIX = re.compile(r"(?i)\.(?:zip|tar|tgz|txz|tzst|tbz2|tar\.\w+)\Z")
 
-CORRUPT = gap("compressed-log", "A compressed file or archive is cut short or corrupt, and was not read.")
-TOO_DEEP = gap("compressed-log", "An archive lies inside too many others, and was not read.")
+CORRUPT = lower_bound("compressed-log", "A compressed file or archive is cut short or corrupt, and was not read.")
+TOO_DEEP = lower_bound("compressed-log", "An archive lies inside too many others, and was not read.")
 
 
 class Contents:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from runcost_action import limits
 from runcost_action.agents.shared.contract import Format
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 from runcost_action.files.lines import (
     Parts,
     Probe,
@@ -165,7 +165,7 @@ def _skip_foreign_lines(stream: BufferedReader) -> tuple[int, int]:
 
 
 def _unread(file: LogFile, head: bytes) -> Caveat | None:
-    from runcost_action.agents.unread import caveat_of
+    from runcost_action.agents.unsupported import caveat_of
 
     return caveat_of(file.name, head)
 
@@ -173,7 +173,9 @@ def _unread(file: LogFile, head: bytes) -> Caveat | None:
 def _broken_log(text: bytes) -> Caveat | None:
     for _, log_format in readers.all_formats():
         if log_format.signature and re.search(log_format.signature, text):
-            return gap("unreadable-log", f"A file looks like {log_format.name}, but it is cut short or not valid JSON.")
+            return lower_bound(
+                "unreadable-log", f"A file looks like {log_format.name}, but it is cut short or not valid JSON."
+            )
     return None
 
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from runcost_action.agents.registry import AGENTS, SQLITE_FILE, UNREAD_MARKERS
+from runcost_action.agents.registry import AGENTS, SQLITE_FILE, UNSUPPORTED_MARKERS
 from runcost_action.agents.shared.contract import Agent, Format, Reader
 from runcost_action.files.lines import JSON_FAULTS, Probe
 from runcost_action.runs.patchmill import RECORD_MARKERS
 
 RUN_RECORDS = "runs.patchmill_records"
 SAVED_REPORTS = "load.saved_reports"
-UNREAD_AGENTS = "agents.unread"
+UNSUPPORTED_AGENTS = "agents.unsupported"
 _LONGEST_VALUE = 100
 _MARKERS = {
     SAVED_REPORTS: "promptTokens stages",
-    UNREAD_AGENTS: UNREAD_MARKERS,
+    UNSUPPORTED_AGENTS: UNSUPPORTED_MARKERS,
     **{agent.module: agent.markers for agent in AGENTS},
     RUN_RECORDS: RECORD_MARKERS,
 }
@@ -105,7 +105,7 @@ def hints_at_other_agent(record: Probe, module: str) -> bool:
 
 
 def is_agent(module: str | None) -> bool:
-    return module not in (None, RUN_RECORDS, SAVED_REPORTS, UNREAD_AGENTS)
+    return module not in (None, RUN_RECORDS, SAVED_REPORTS, UNSUPPORTED_AGENTS)
 
 
 def _holds(record: Probe, word: str) -> bool:

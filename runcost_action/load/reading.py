@@ -79,7 +79,7 @@ def _assemble(reading: Reading, inputs: list[Input], selection: Selection) -> No
             reading.damage.append(Damage(file, problem.offset, problem.cause))
         if not scanned.module:
             foreign.append(file)
-        elif scanned.module != readers.UNREAD_AGENTS:
+        elif scanned.module != readers.UNSUPPORTED_AGENTS:
             log = _log(file, scanned, item.stage)
             by_module[scanned.module].append(log)
             reading.logs[file] = log.format

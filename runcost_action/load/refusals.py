@@ -23,7 +23,10 @@ def no_usage_error(reading: Reading, sessions: list[Session], caveats: list[Cave
     for choice in reading.choices:
         if not choice.run.has_logs and not reading.unread:
             return without_sessions(choice.run)
-    reasons = [f"{file.name}: {caveat.message}" for file, caveat in reading.unread]
+    reasons = [
+        f"{file.name} is empty or holds no usage." if caveat.code == "empty-log" else f"{file.name}: {caveat.message}"
+        for file, caveat in reading.unread
+    ]
     reasons += [caveat.message for session in sessions for caveat in session.caveats]
     if not reading.unread:
         reasons += [caveat.message for caveat in caveats]

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action import limits
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 from runcost_action.errors import LimitError
 from runcost_action.files.lines import Probe, is_json_lines, read_lines, take_apart
 from runcost_action.files.listing import LogFile, reason_of
@@ -22,8 +22,10 @@ from runcost_action.load.detect import Recognised, Unrecognised, may_be_log, rec
 PIECE_BYTES = 8 * 2**20
 _LONGEST_OPENING = 2**20  # Every piece reads the record that its file was recognised by.
 
-CUT_OFF = gap("cut-off", "A log ends in a half-written record, so its last response may be missing.")
-TOO_LONG = gap("too-long", "A line or JSON document is past the size limit, so its file was not read to the end.")
+CUT_OFF = lower_bound("cut-off", "A log ends in a half-written record, so its last response may be missing.")
+TOO_LONG = lower_bound(
+    "too-long", "A line or JSON document is past the size limit, so its file was not read to the end."
+)
 
 
 class Piece(Struct, frozen=True, array_like=True, gc=False):

@@ -8,7 +8,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from runcost_action.agents.shared.session import Caveat, Session, gap
+from runcost_action.agents.shared.session import Caveat, Session, lower_bound
 from runcost_action.files.lines import is_json_lines
 from runcost_action.files.listing import SQLITE, LogFile, Source
 from runcost_action.load import readers
@@ -17,8 +17,10 @@ from runcost_action.load.scan import Scanned
 from runcost_action.runs.paths import Place
 from runcost_action.stages import DEFAULT_STAGE, stage_label
 
-LINK = gap("link", "A symbolic link leads out of the logs and was not followed. Give run-cost the files themselves.")
-MISSING = gap("missing-path", "One of the paths does not exist, so the logs that were to be there are missing.")
+LINK = lower_bound(
+    "link", "A symbolic link leads out of the logs and was not followed. Give run-cost the files themselves."
+)
+MISSING = lower_bound("missing-path", "One of the paths does not exist, so the logs that were to be there are missing.")
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _IDS = re.compile(_UUID.pattern + r"|[0-9a-f]{8,}|\d+")
@@ -56,10 +58,10 @@ def unread_files(
         elif file.link:
             if _leads_to_logs(file, sources):
                 yield file, LINK
-        elif scanned.module == readers.UNREAD_AGENTS:
+        elif scanned.module == readers.UNSUPPORTED_AGENTS:
             yield from ((file, caveat) for caveat in scanned.facts)
         elif scanned.module is None and scanned.caveat:
-            from runcost_action.agents.unread import REPEATS_LOGS_OF
+            from runcost_action.agents.unsupported import REPEATS_LOGS_OF
 
             if REPEATS_LOGS_OF.get(scanned.caveat, "") not in modules or item.stage not in spending_stages:
                 yield file, scanned.caveat
@@ -115,7 +117,10 @@ def _empty_logs(idle: list[Input], inputs: list[Input], spending_stages: set[str
         is_due = file.named or is_lost_output or any(map(may_hold_usage, alike))
         if is_due and not (scanned.module and may_hold_usage(file)):
             subject = "A log" if stage == DEFAULT_STAGE else f"A log of the stage {stage_label(stage)}"
-            yield file, gap("empty-log", f"{subject} is empty or holds no usage, so its spending may be missing.")
+            yield (
+                file,
+                lower_bound("empty-log", f"{subject} is empty or holds no usage, so its spending may be missing."),
+            )
 
 
 def _patterns(file: LogFile, stage: str) -> set[str]:

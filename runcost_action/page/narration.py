@@ -25,7 +25,7 @@ DECODED_BYTES = 16 * 2**20  # For the whole page.
 _HEAD_BYTES = 700  # A record's type is within this many bytes of its start.
 _NOTHING = re.compile(rb"(?!)")
 
-Span = tuple[int, int]  # From one offset in a file up to another.
+ByteRange = tuple[int, int]  # From one offset in a file up to another.
 
 
 class Told(NamedTuple):
@@ -54,7 +54,7 @@ class Narration:
         for number, session in enumerate(sessions):
             for file in dict.fromkeys(file for file, _ in session.transcripts):
                 tellers[file].append(number)
-        rooms = share_out(DECODED_BYTES, [file.size for file in tellers])
+        rooms = divide_room(DECODED_BYTES, [file.size for file in tellers])
         earlier, self._stories = self._stories, {}
         stories = {}
         for (file, numbers), room in zip(tellers.items(), rooms, strict=True):
@@ -65,13 +65,13 @@ class Narration:
             identity = file.source, file.name, file.member, extent.edition
             story = stories[file] = self._stories[identity] = earlier.get(identity) or Story(narrator)
             held = [sessions[number].usage[index] for number in numbers for index in held_in(file, sessions[number])]
-            story.marks = sorted(map(place_of, held))
+            story.marks = sorted(map(offset_of, held))
             wanted = [_wanted_in(file, sessions[number], favourites(number)) for number in numbers]
             story.read(file, extent.end, wanted, room)
         return [_told(session, stories) for session in sessions]
 
 
-def share_out(room: int, needs: list[int]) -> list[int]:
+def divide_room(room: int, needs: list[int]) -> list[int]:
     """Shares that fall with the position in the list. What a small need leaves over goes to the others."""
     weights = [1 / (position + 1) + 0.03 for position in range(len(needs))]
     shares, weight_left = [0] * len(needs), sum(weights)
@@ -82,7 +82,7 @@ def share_out(room: int, needs: list[int]) -> list[int]:
     return shares
 
 
-def place_of(usage: Usage) -> int:
+def offset_of(usage: Usage) -> int:
     """The offset of its record. A sum that has no record of its own comes after everything else."""
     return usage.offset or (MAX_TOTAL_BYTES if usage.kind == "sum" else 0)
 
@@ -112,7 +112,7 @@ class Story:
     def __init__(self, narrator: Callable[[Transcripts], Narrator]) -> None:
         self.transcripts = Transcripts()
         self.marks: list[int] = []  # The offsets of the records that hold usage.
-        self.skipped: list[Span] = []
+        self.skipped: list[ByteRange] = []
         self._narrator = narrator(self.transcripts)
         self._line_starts = array("q")
         self._position = 0
@@ -121,14 +121,14 @@ class Story:
         """None for a file that is not made of lines, such as a database or one JSON document."""
         return bisect_right(self._line_starts, offset) or None
 
-    def around(self, offset: int) -> Span:
+    def around(self, offset: int) -> ByteRange:
         """From the usage before this one to the usage after it: that holds a response and its tools' results."""
         before, after = bisect_left(self.marks, offset), bisect_right(self.marks, offset)
         start = self.marks[before - 1] if before else 0
         return start, self.marks[after] if after < len(self.marks) else self._position
 
-    def has_read(self, span: Span) -> bool:
-        start, end = span
+    def has_read(self, byte_range: ByteRange) -> bool:
+        start, end = byte_range
         starting_earlier = bisect_left(self.skipped, (end, 0))
         return not starting_earlier or self.skipped[starting_earlier - 1][1] <= start
 
@@ -143,7 +143,7 @@ class Story:
         self._position = end
         size = min(end, file.size)
         can_skip = size - start > room and hasattr(self._narrator, "routine")
-        spans = self._spans(wanted, size, room) if can_skip else [(0, end)]
+        ranges = self._ranges(wanted, size, room) if can_skip else [(0, end)]
         with recognise(file) as found, file.open() as stream:
             if not isinstance(found, Recognised):
                 return
@@ -153,47 +153,49 @@ class Story:
             if not found.by_line:
                 texts = join_documents(file, texts)
             dialect = replace(found.format, record=self._narrator.record, may_hold_usage=lambda _: False)
-            chosen = self._choose(texts, (start, end), spans, count_lines=found.by_line)
+            chosen = self._choose(texts, (start, end), ranges, count_lines=found.by_line)
             for record in Records[Any](file, chosen, dialect, found.opening):
                 with suppress(RecursionError):  # A value can be shallow enough to decode and too deep to walk.
                     self._narrator.add(record)
 
-    def _spans(self, wanted: list[Iterator[Usage]], size: int, room: int) -> list[Span]:
+    def _ranges(self, wanted: list[Iterator[Usage]], size: int, room: int) -> list[ByteRange]:
         edge = room // 10
-        spans = [(0, edge), (size - edge, self._position)]
-        for usages, left in zip(wanted, share_out(room - 2 * edge, [size] * len(wanted)), strict=True):
+        ranges = [(0, edge), (size - edge, self._position)]
+        for usages, left in zip(wanted, divide_room(room - 2 * edge, [size] * len(wanted)), strict=True):
             too_little = max(left // 100, _HEAD_BYTES)  # Filling the last bytes would try every response.
             for usage in usages:
-                offset = min(place_of(usage), size)
+                offset = min(offset_of(usage), size)
                 start, end = self.around(offset)
                 end = min(end, size)
                 if usage.kind == "sum":  # It closes a long stretch of the log, of which both ends are told.
                     half = min(left // 3, (offset - start) // 2 + 1)
-                    spans += [(start, start + half), (offset - half, offset + 1)]
+                    ranges += [(start, start + half), (offset - half, offset + 1)]
                     left -= 2 * half
                 elif end - start <= left:
-                    spans.append((start, end))
+                    ranges.append((start, end))
                     left -= end - start
                 if left < too_little:
                     break
-        return sorted(spans)
+        return sorted(ranges)
 
-    def _choose(self, texts: Iterable[bytes], part: Span, spans: list[Span], *, count_lines: bool) -> Iterator[bytes]:
-        """The texts that start in a span, and those between the spans that are not routine."""
+    def _choose(
+        self, texts: Iterable[bytes], part: ByteRange, ranges: list[ByteRange], *, count_lines: bool
+    ) -> Iterator[bytes]:
+        """The texts that start in a range, and those between the ranges that are not routine."""
         position, end = part
         is_routine = getattr(self._narrator, "routine", _NOTHING).search
-        upcoming = iter(spans)
-        span_start = span_end = 0
+        upcoming = iter(ranges)
+        range_start = range_end = 0
         for text in texts:
             if position >= end:
                 return
-            while position >= span_end:
-                span_start, span_end = next(upcoming)
-                if span_start > position:
-                    self.skipped.append((position, span_start))
+            while position >= range_end:
+                range_start, range_end = next(upcoming)
+                if range_start > position:
+                    self.skipped.append((position, range_start))
             if count_lines:
                 self._line_starts.append(position)
-            if position >= span_start or not is_routine(text, 0, _HEAD_BYTES):
+            if position >= range_start or not is_routine(text, 0, _HEAD_BYTES):
                 self.transcripts.offset = position
                 yield text
             position += len(text)

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from runcost_action.agents.shared.session import Session, Usage
 from runcost_action.agents.shared.transcript import Entry, Message
 from runcost_action.limits import MAX_TOTAL_BYTES
-from runcost_action.page.narration import Told, held_in, place_of
+from runcost_action.page.narration import Told, held_in, offset_of
 from runcost_action.page.spent import Spent, spent_by
 from runcost_action.page.stretches import is_models, opens_stretch, own_stretches
 
@@ -54,7 +54,7 @@ def passages_of(session: Session, parts: list[Told], others: list[Session], step
     """Every usage of the session is in exactly one passage. `others` share a transcript with this session."""
     passages: list[Passage] = []
     untold = set(range(len(session.usage)))
-    places = list(map(place_of, session.usage))
+    places = list(map(offset_of, session.usage))
     uses = Counter[str]()
     for told in parts:
         held = sorted(held_in(told.file, session), key=places.__getitem__)
@@ -91,7 +91,7 @@ class _Weaver:
     def __init__(self, session: Session, told: Told, held: list[int]) -> None:
         self._told, self._held = told, held
         self._usages = [session.usage[index] for index in held]
-        self._offsets = list(map(place_of, self._usages))
+        self._offsets = list(map(offset_of, self._usages))
         self._only_sums = all(usage.kind == "sum" for usage in self._usages)
 
     def passages(self, stretches: list[list[Entry]]) -> list[Passage]:

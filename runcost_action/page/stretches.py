@@ -5,14 +5,14 @@ from itertools import pairwise
 
 from runcost_action.agents.shared.session import Session
 from runcost_action.agents.shared.transcript import Entry, Message, ToolCall
-from runcost_action.page.narration import Told, place_of
+from runcost_action.page.narration import Told, offset_of
 
 
 def own_stretches(session: Session, told: Told, others: list[Session]) -> list[list[Entry]]:
     """A process and the one that resumes it write to one transcript. A prompt goes to the step that answered it."""
     stretches = _split(told.entries)
     answers = sorted(
-        (place_of(usage), usage.at or 0, owner is session)
+        (offset_of(usage), usage.at or 0, owner is session)
         for owner in ((session, *others) if others else ())
         for usage in owner.usage
         if (usage.file or owner.file) == told.file

@@ -11,7 +11,7 @@ from runcost_action.files.listing import LogFile
 from runcost_action.load.reading import Reading
 from runcost_action.page.carried import Carried, Growth, carried_results, largest_growths
 from runcost_action.page.links import link_subagents
-from runcost_action.page.narration import Narration, share_out
+from runcost_action.page.narration import Narration, divide_room
 from runcost_action.page.passages import Prompt, passages_of
 from runcost_action.page.shortening import Draft, Gap, Shortened
 from runcost_action.page.steps import PageStep, by_importance
@@ -50,7 +50,7 @@ def tell(
     highlights = _highlights(list(drafts))
     linked = {prompt.message.id for _, prompt in highlights.prompts}
     linked |= {carried.call.id for _, carried in highlights.carried}
-    rooms = share_out(BUDGET, [draft.size for draft in drafts.values()])
+    rooms = divide_room(BUDGET, [draft.size for draft in drafts.values()])
     for (step, draft), room in zip(drafts.items(), rooms, strict=True):
         step.transcript = draft.fit(room, charted[step], linked | step.subagents.keys())
         step.anchors = dict(_anchors(step.id, step.transcript))

@@ -19,7 +19,7 @@ from time import monotonic, sleep
 from runcost_action.errors import DescriptionError, RunCostError
 from runcost_action.forge.client import Forge
 from runcost_action.forge.pull_requests import Reference
-from runcost_action.forge.records import PullRequest
+from runcost_action.forge.replies import PullRequest
 from runcost_action.forge.retry import ConflictError, TransientError
 
 logger = logging.getLogger(__name__)

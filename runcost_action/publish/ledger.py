@@ -14,13 +14,13 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec.structs import asdict, replace
 
-from runcost_action.count.plausible import is_plausible
+from runcost_action.count.saved.plausible import is_plausible
 from runcost_action.errors import ForgeError, SettingError
 from runcost_action.forge.client import Forge
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.git import Clone, scratch_clone
 from runcost_action.forge.pull_requests import of_branch
-from runcost_action.forge.records import PullRequest
+from runcost_action.forge.replies import PullRequest
 from runcost_action.forge.retry import Retrier, TransientError
 from runcost_action.report import Origin, Run
 

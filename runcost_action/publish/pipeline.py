@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.api import count
-from runcost_action.count.saved import runs_of
+from runcost_action.count.saved.reports import runs_of
 from runcost_action.errors import DamagedLogError, InputError, RunCostError
 from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
@@ -21,7 +21,7 @@ from runcost_action.forge.artifacts import download_artifacts
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.failures import RefusedError
 from runcost_action.forge.pull_requests import Reference
-from runcost_action.forge.records import PullRequest
+from runcost_action.forge.replies import PullRequest
 from runcost_action.load.reading import Reading, read_sources
 from runcost_action.publish.editing import edit_description
 from runcost_action.publish.options import Options, measured, verdict_on

@@ -6,12 +6,12 @@ from datetime import date, datetime, time
 from typing import NamedTuple
 
 from runcost_action.count.cells import LOWER_BOUND
-from runcost_action.count.overlap import Share, settle
-from runcost_action.count.same_run import hashes_in, hashes_of, size_of
-from runcost_action.count.spans import sessions_in
+from runcost_action.count.overlap.same_run import hashes_in, hashes_of, size_of
+from runcost_action.count.overlap.settling import Share, settle
+from runcost_action.count.overlap.spans import sessions_in
 from runcost_action.errors import ForgeError
 from runcost_action.forge.client import Forge
-from runcost_action.forge.records import PullRequest
+from runcost_action.forge.replies import PullRequest
 from runcost_action.publish.ledger import Ledger, owners
 from runcost_action.publish.run_list import read_runs, set_aside
 from runcost_action.publish.vouching import at_odds_with_ledger

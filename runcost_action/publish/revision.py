@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from runcost_action.count.budget import Verdict
-from runcost_action.count.saved import runs_of
+from runcost_action.count.saved.reports import runs_of
 from runcost_action.errors import DescriptionError
 from runcost_action.publish.description import history_first, read_region, splice
+from runcost_action.publish.hidden_comments import NO_PULL_REQUEST, RECORD
 from runcost_action.publish.options import Options, verdict_on
-from runcost_action.publish.records import NO_PULL_REQUEST, RECORD
 from runcost_action.publish.run_list import RunList, joined, read_description, set_aside, with_block, with_runs
 from runcost_action.publish.run_table import RunTable, counted, reduced, render_history
 from runcost_action.publish.unrecorded import format_1_rows_in_doubt, is_patchmills_for

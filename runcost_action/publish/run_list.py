@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from runcost_action.errors import DescriptionError
 from runcost_action.publish import unrecorded
 from runcost_action.publish.description import read_region
-from runcost_action.publish.records import BLOCK_MARK, NO_PULL_REQUEST, RECORD, block_mark, read_record
+from runcost_action.publish.hidden_comments import BLOCK_MARK, NO_PULL_REQUEST, RECORD, block_mark, read_record
 from runcost_action.render import figures, markdown
 from runcost_action.render.markers import BLOCK, HISTORY
 from runcost_action.report import Run

@@ -5,10 +5,10 @@ from datetime import timezone
 from typing import NamedTuple
 from urllib.parse import quote
 
-from runcost_action.count.overlap import Share, fold, settle, shortened
+from runcost_action.count.overlap.settling import Share, fold, settle, shortened
 from runcost_action.count.sums import add_up, totals_of
 from runcost_action.publish import unrecorded
-from runcost_action.publish.records import block_mark, record_comment
+from runcost_action.publish.hidden_comments import block_mark, record_comment
 from runcost_action.publish.run_list import NOT_COUNTED, DamagedRow, RunList
 from runcost_action.render import figures, markdown
 from runcost_action.render.block import PATCHMILLS_AGENT

@@ -10,7 +10,7 @@ from runcost_action.forge import pull_requests
 from runcost_action.forge.client import Forge, connect
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.pull_requests import Reference, check_server, numbered, parse_reference
-from runcost_action.forge.records import PullRequest
+from runcost_action.forge.replies import PullRequest
 from runcost_action.forge.workflow_runs import SourceRun, resolve_run, run_url
 from runcost_action.report import Origin, Report
 from runcost_action.runs.choosing import Choice

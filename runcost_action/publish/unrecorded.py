@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from runcost_action.count.cells import tokens_in
-from runcost_action.count.plausible import LARGEST_FIGURE
+from runcost_action.count.saved.plausible import LARGEST_FIGURE
 from runcost_action.count.sums import add_tables, add_up, as_run, model_row, stage_row, table_of, totals_of, with_totals
 from runcost_action.render import figures, markdown
 from runcost_action.render.block import PATCHMILLS_AGENT

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runcost_action.count.overlap import settle, total_of
+from runcost_action.count.overlap.settling import settle, total_of
 from runcost_action.report import Run, Totals
 
 _ROUNDING = 1e-9

@@ -10,7 +10,15 @@ from rich.text import Text
 from runcost_action.count.budget import Verdict
 from runcost_action.render import figures
 from runcost_action.render import spending as spending_text
-from runcost_action.render.terminal import MOST_ROWS, ROOMY_WIDTH, console_for, new_table, print_remarks, text_cell
+from runcost_action.render.terminal import (
+    MOST_ROWS,
+    ROOMY_WIDTH,
+    console_for,
+    new_table,
+    print_remarks,
+    text_cell,
+    with_whole_numbers,
+)
 from runcost_action.spend.spending import Spending
 
 _TITLE_WIDTH = 40
@@ -20,13 +28,13 @@ def render_spending(spending: Spending, verdict: Verdict, stream: TextIO) -> str
     console = console_for(stream)
     with console.capture() as captured:
         console.print(Text(spending_text.title(spending), style="bold"), end="\n\n")
-        console.print(_groups(spending, console))
+        console.print(with_whole_numbers(_groups(spending, console), console))
         if spending.states:
             headings, *states = spending_text.state_rows(spending)
             table = new_table(headings, names=1)
             for cells in states:
                 table.add_row(*map(text_cell, cells))
-            console.print("", table)
+            console.print("", with_whole_numbers(table, console))
         print_remarks(console, verdict, [], spending.notices)
     return captured.get()
 

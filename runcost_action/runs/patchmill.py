@@ -6,7 +6,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.contract import Log, time_in_name
-from runcost_action.agents.shared.session import Caveat, RunInfo, epoch_ms, gap
+from runcost_action.agents.shared.session import Caveat, RunInfo, epoch_ms, lower_bound
 from runcost_action.errors import NoUsageError
 from runcost_action.files.listing import LogFile
 from runcost_action.report import Outcome
@@ -36,7 +36,9 @@ _RUN_IN_PATH = re.compile(r"(run-[^/\\]+?)(?:-pi-sessions|\.jsonl)\Z")
 _KERNEL_ID = re.compile(r"(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-")
 
 OUTSIDE_RUN = Caveat("outside-run", "Pi sessions that lie outside any Patchmill run, such as retros, were left out.")
-CONSOLE = gap("console-session", "A subagent wrote to the issue's console folder, outside any run, and was left out.")
+CONSOLE = lower_bound(
+    "console-session", "A subagent wrote to the issue's console folder, outside any run, and was left out."
+)
 
 
 def why_left_out(file: LogFile, module: str | None) -> Caveat | None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.count.cells import add_up_to, cells_of, is_spending
-from runcost_action.count.overlap import Share
+from runcost_action.count.overlap.settling import Share
 from runcost_action.load.reading import Reading
 from runcost_action.report import Cell, Notice, Origin, Run, Span
 from runcost_action.spend.period import Calendar, Period

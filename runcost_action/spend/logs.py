@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Session
 from runcost_action.count.cells import LOWER_BOUND
-from runcost_action.count.items import itemize
-from runcost_action.count.saved import load_report
+from runcost_action.count.saved.reports import load_report
 from runcost_action.errors import InputError, NoUsageError
 from runcost_action.load.reading import Reading
 from runcost_action.spend.expenses import Expense, Expenses, expense_of, unread_notices
+from runcost_action.spend.itemizing import itemize
 from runcost_action.spend.period import Calendar
 
 

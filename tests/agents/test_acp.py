@@ -81,7 +81,9 @@ def test_samples(case):
     report = summarize(sample(case))
     assert report.complete == (case not in LOWER_BOUNDS)
     for step, due in zip(report.steps, expected("acp", case)["sessions"], strict=True):
-        assert (step.model, step.outcome, step.tool_calls) == (due["model"], due["outcome"], len(due["tool_calls"]))
+        assert step.model == due["model"]
+        assert step.outcome == due["outcome"]
+        assert step.tool_calls == len(due["tool_calls"])
         assert step.context == (due["context"] and Context(**due["context"]))
         assert (step.cost and step.cost.amount) == (due["cost"] and pytest.approx(due["cost"]["amount"], abs=1e-9))
         parts = list((due.get("tokens_by_model") or {"": due["tokens"] or {}}).values())
@@ -157,8 +159,10 @@ def test_a_restart_after_a_continuation_is_not_taken_for_its_start(tmp_path):
 
 def test_a_later_part_alone_is_flagged_and_is_another_run(tmp_path):
     first, second = (report_of(tmp_path, *part) for part in processes("acp-claude-reload"))
-    assert (codes(first), codes(second)) == ([], ["acp-earlier-cost"])
-    assert (second.steps[0].tool_calls, codes(summarize(sample("acp-claude-reload")))) == (1, ["acp-reloaded"])
+    assert codes(first) == []
+    assert codes(second) == ["acp-earlier-cost"]
+    assert second.steps[0].tool_calls == 1
+    assert codes(summarize(sample("acp-claude-reload"))) == ["acp-reloaded"]
     assert first.runs[0].fingerprint != second.runs[0].fingerprint
 
 
@@ -223,20 +227,25 @@ def test_other_json_rpc_is_not_claimed(tmp_path):
 def test_the_clients_error_does_not_end_the_prompt_with_its_id(tmp_path):
     collision = [call(2, "fs/read_text_file", sessionId="s"), {"jsonrpc": "2.0", "id": 2, "error": {"code": -32002}}]
     (step,) = report_of(tmp_path, *opening(), *turn(*collision, reading(1))).steps
-    assert (step.outcome, step.tokens.output) == ("completed", 10)
+    assert step.outcome == "completed"
+    assert step.tokens.output == 10
 
 
 def test_costs_restart_keep_their_currency_and_may_come_late(tmp_path):
     turns = [*turn(reading(2), reading(1), reading()), *turn(reading(5, currency="eur")), *turn(), reading(7, 9, "EUR")]
     report = report_of(tmp_path, *opening(), *turns)
     assert [(cost.amount, cost.currency) for cost in report.costs] == [(3, "USD"), (7, "EUR")]
-    assert (report.output_tokens, report.tokens_complete, codes(report)) == (30, True, [])
+    assert report.output_tokens == 30
+    assert report.tokens_complete is True
+    assert codes(report) == []
 
 
 @pytest.mark.parametrize("ending", [{"stopReason": "cancelled"}, {"usage": None}, {}])
 def test_a_last_turn_without_a_cost_makes_a_lower_bound(tmp_path, ending):
     report = report_of(tmp_path, *opening(), *turn(reading(1)), *turn(reading(), **ending))
-    assert (report.estimated_cost_usd, report.complete, bool(report.notices)) == (1, False, True)
+    assert report.estimated_cost_usd == 1
+    assert report.complete is False
+    assert bool(report.notices) is True
 
 
 def test_a_running_step_has_its_context_before_it_has_a_cost(tmp_path):
@@ -247,7 +256,9 @@ def test_a_running_step_has_its_context_before_it_has_a_cost(tmp_path):
 
 def test_a_context_with_no_turn_and_no_cost_says_what_is_missing(tmp_path):
     report = report_of(tmp_path, reading())
-    assert (report.steps[0].context.used, report.complete, codes(report)) == (50, False, ["step-without-usage"])
+    assert report.steps[0].context.used == 50
+    assert report.complete is False
+    assert codes(report) == ["step-without-usage"]
 
 
 @pytest.mark.parametrize("bad", [-1, None, "3"])
@@ -274,7 +285,10 @@ def test_version_2_updates_are_partial_and_idle_states_repeat(tmp_path):
     updates = [reading(1), update("usage_update", used=60), update("usage_update", size=None, cost=None), idle, idle]
     report = report_of(tmp_path, *opening(version=2), turn()[0], result(2, messageId="m"), *updates)
     (step,) = report.steps
-    assert (step.cost.amount, step.context, step.outcome, step.tokens.output) == (1, Context(60), "failed", 2)
+    assert step.cost.amount == 1
+    assert step.context == Context(60)
+    assert step.outcome == "failed"
+    assert step.tokens.output == 2
 
 
 def test_the_drafts_counts_include_the_cache_and_are_counted_once(tmp_path):
@@ -306,7 +320,9 @@ def test_a_factory_step_and_its_capture_are_one_step(tmp_path):
 
 def test_opencodes_last_call_tokens_are_a_lower_bound_and_never_priced(tmp_path):
     report = summarize(sample("acp-opencode-multi-turn"))
-    assert (report.complete, report.tokens_complete, codes(report)) == (True, False, ["last-call-only"])
+    assert report.complete is True
+    assert report.tokens_complete is False
+    assert codes(report) == ["last-call-only"]
     for agent, priced in (("OpenCode", False), (CLAUDE, True)):
         (session,) = narrated.sessions(write_log(tmp_path / "x.jsonl", *opening(agent), *turn(reading())))
         assert (session.usage[0].pricing is not None) == priced
@@ -331,7 +347,8 @@ def test_subagents_are_missing_from_opencodes_cost_and_not_from_claudes():
 def test_context_never_comes_from_token_totals(tmp_path):
     turns = [*turn(reading(1), output=2_000_000), *turn(reading(2), output=5_200_000)]
     report = report_of(tmp_path, *opening("hermes-agent"), *turns)
-    assert (report.steps[0].context, codes(report)) == (Context(50, 1000), ["acp-unchecked-agent"])
+    assert report.steps[0].context == Context(50, 1000)
+    assert codes(report) == ["acp-unchecked-agent"]
 
 
 def test_a_models_missing_counts_are_damage(tmp_path):

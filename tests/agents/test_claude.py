@@ -67,7 +67,8 @@ def test_side_conversation_replaying_its_parent_counts_once(tmp_path):
     write_log(tmp_path / "s.jsonl", line("m", fields={"requestId": "1"}))
     write_log(tmp_path / "agent-a.jsonl", line("m", fields={"requestId": "2", "isSidechain": True}))
     report = summarize(tmp_path)
-    assert (figures(report), [step.name for step in report.steps]) == ((10, 50, None), ["Session"])
+    assert figures(report) == (10, 50, None)
+    assert [step.name for step in report.steps] == ["Session"]
 
 
 @pytest.mark.parametrize("version", [NEW, OLD])
@@ -82,7 +83,8 @@ def test_resumed_run_includes_earlier_spend_only_in_new_versions(tmp_path, versi
     write_log(tmp_path / "build/out.jsonl", init(version), result(second))
     write_log(tmp_path / "plan/out.jsonl", init(version), result(ONE))
     report = summarize(tmp_path)
-    assert (figures(report), by_stage(report)) == ((20, 100, cost), {"plan": (10, 50), "build": (10, 50)})
+    assert figures(report) == (20, 100, cost)
+    assert by_stage(report) == {"plan": (10, 50), "build": (10, 50)}
 
 
 def test_advisor_tokens_get_their_own_row(tmp_path):
@@ -98,7 +100,9 @@ def test_advisor_tokens_get_their_own_row(tmp_path):
 def test_one_hour_cache_writes_and_fast_mode_reach_the_estimate(tmp_path):
     writes = {"cache_creation_input_tokens": 344139, "cache_creation": {"ephemeral_1h_input_tokens": 344139}}
     (usage,) = usage_of(write_log(tmp_path / "s.jsonl", line("m", 7, speed="fast", **writes)))
-    assert (usage.cost, usage.at, usage.pricing) == (None, epoch_ms(at(7)), Pricing(True, 344139, "fast"))
+    assert usage.cost is None
+    assert usage.at == epoch_ms(at(7))
+    assert usage.pricing == Pricing(True, 344139, "fast")
 
 
 def test_one_hour_cache_writes_are_estimated_at_their_own_rate(tmp_path):
@@ -117,7 +121,8 @@ def test_a_total_keeps_its_one_hour_cache_writes():
 
 def test_unknown_model_cost_is_kept_and_called_a_guess(tmp_path):
     report = summarize(write_log(tmp_path / "s.jsonl", line("m"), cost_state(ONE) | {"hasUnknownModelCost": True}))
-    assert (figures(report), codes(report)) == ((10, 50, 0.1), ["claude-guessed-cost"])
+    assert figures(report) == (10, 50, 0.1)
+    assert codes(report) == ["claude-guessed-cost"]
 
 
 # The samples, rearranged.
@@ -126,7 +131,8 @@ def test_unknown_model_cost_is_kept_and_called_a_guess(tmp_path):
 @pytest.mark.parametrize("case", CASES)
 def test_a_second_copy_changes_neither_figures_nor_identity(tmp_path, case):
     alone, twice = summarize(SAMPLES / case), summarize(upload(tmp_path, {"one": case, "two": case}))
-    assert (figures(twice), codes(twice)) == (true_figures(case), codes(alone))
+    assert figures(twice) == true_figures(case)
+    assert codes(twice) == codes(alone)
     assert twice.runs[0].fingerprint == alone.runs[0].fingerprint
 
 
@@ -145,7 +151,8 @@ def test_unrelated_runs_add_up(tmp_path):
 def test_output_decides_the_stage_wherever_the_transcripts_lie(tmp_path, place):
     report = summarize(upload(tmp_path, STREAMS | {place: "claude-transcript-resume-fork/projects"}))
     assert by_stage(report) == true_stages("claude-stream-resume-fork")
-    assert (figures(report), codes(report)) == (true_figures("claude-stream-resume-fork"), [])
+    assert figures(report) == true_figures("claude-stream-resume-fork")
+    assert codes(report) == []
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -169,7 +176,8 @@ def test_outputs_appended_to_one_file(tmp_path, case):
     for index, stage in enumerate(STAGES):
         write_log(tmp_path / stage / "out.log", *texts[: index + 1])
     report = summarize(tmp_path)
-    assert (figures(report), by_stage(report)) == (true_figures(case), true_stages(case))
+    assert figures(report) == true_figures(case)
+    assert by_stage(report) == true_stages(case)
 
 
 def test_a_resumed_output_alone_counts_its_own_share():
@@ -191,7 +199,8 @@ def test_the_shorter_upload_of_a_transcript_is_the_earlier_stage():
 )
 def test_output_takes_the_transcripts_figures_and_subagents_to_its_stage(tmp_path, case, output):
     report = summarize(upload(tmp_path, {"fix/out.jsonl": f"{case}/{output}", "all/projects": f"{case}/projects"}))
-    assert (figures(report), list(by_stage(report))) == (true_figures(case), ["fix"])
+    assert figures(report) == true_figures(case)
+    assert list(by_stage(report)) == ["fix"]
 
 
 def test_a_killed_attempt_and_its_resume_keep_their_stages(tmp_path):
@@ -217,18 +226,21 @@ def test_part_of_the_output_beside_a_whole_record(tmp_path, case, kept):
     if kept.stop and "old" in case:
         write_log(tmp_path / "whole.jsonl", *lines)
     report = summarize(tmp_path)
-    assert (figures(report), codes(report)) == (true_figures(case), [])
+    assert figures(report) == true_figures(case)
+    assert codes(report) == []
 
 
 def test_a_fork_without_its_parent_counts_whole_and_says_so(tmp_path):
     report = summarize(upload(tmp_path, {"fork.jsonl": "claude-transcript-resume-fork/projects/*/5b2a*"}))
-    assert (figures(report), codes(report)) == (true_figures("claude-transcript-resume-fork"), ["claude-forked"])
+    assert figures(report) == true_figures("claude-transcript-resume-fork")
+    assert codes(report) == ["claude-forked"]
 
 
 def test_a_forks_output_leaves_out_a_parent_that_is_not_here(tmp_path):
     fork = {"fork.jsonl": "claude-transcript-resume-fork/projects/*/5b2a*", "out.jsonl": STREAMS["review/out.jsonl"]}
     report = summarize(upload(tmp_path, fork))
-    assert (figures(report)[:2], codes(report)) == ((23610, 1284), ["inherited"])
+    assert figures(report)[:2] == (23610, 1284)
+    assert codes(report) == ["inherited"]
 
 
 # Running totals.
@@ -263,7 +275,8 @@ def test_json_results_that_each_began_at_zero_add_up(tmp_path, second):
     write_log(tmp_path / "b/out.json", result(second, turn, uuid="2"))
     write_log(tmp_path / "s.jsonl", line("m1"), line("m2", 2, fresh=turn[0], output=turn[1]))
     report = summarize(tmp_path)
-    assert (figures(report)[:2], report.complete) == ((10 + turn[0], 50 + turn[1]), True)
+    assert figures(report)[:2] == (10 + turn[0], 50 + turn[1])
+    assert report.complete is True
 
 
 @pytest.mark.parametrize("after", [spent(4, 4, 0.05), spent(40, 90, 0.05)])
@@ -280,7 +293,9 @@ def test_the_transcript_completes_a_result_that_came_before_its_subagent_ended(t
     write_log(tmp_path / "projects/s.jsonl", line("m"), cost_state(ONE | spent(7, 8, 0.01, HAIKU)))
     write_log(tmp_path / "projects/s/subagents/agent-a1.jsonl", subagent_line("n", 2, model=HAIKU, fresh=7, output=8))
     report = summarize(tmp_path)
-    assert (by_stage(report), figures(report)[2], codes(report)) == ({"fix": (17, 58)}, 0.11, [])
+    assert by_stage(report) == {"fix": (17, 58)}
+    assert figures(report)[2] == 0.11
+    assert codes(report) == []
 
 
 def test_a_subagent_belongs_to_the_stage_that_started_it(tmp_path):
@@ -301,13 +316,18 @@ def test_responses_beyond_a_total_that_fit_no_attempt_are_one_sum(tmp_path):
         usage_of(write_log(tmp_path / "s.jsonl", line("m1"), line("m2", 2), cost_state(spent(13, 60, 0.1)))),
         key=lambda usage: usage.cost is None,
     )
-    assert (recorded.input, rest.input, rest.output, rest.pricing) == (13, 7, 40, Pricing(one_response=False))
+    assert recorded.input == 13
+    assert rest.input == 7
+    assert rest.output == 40
+    assert rest.pricing == Pricing(one_response=False)
 
 
 def test_a_result_without_usage_by_model(tmp_path):
     bare = {key: value for key, value in result(ONE).items() if key != "modelUsage"}
     report = summarize(write_log(tmp_path / "out.jsonl", init(), event("m1"), event("m2"), bare))
-    assert (by_model(report), report.complete, report.tokens_complete) == ({SONNET: (20, 50, 0.1)}, True, False)
+    assert by_model(report) == {SONNET: (20, 50, 0.1)}
+    assert report.complete is True
+    assert report.tokens_complete is False
 
 
 @pytest.mark.parametrize(
@@ -322,12 +342,15 @@ def test_a_run_that_hit_a_limit_says_so_and_is_complete(tmp_path, subtype, code)
 def test_a_crash_result_of_zeros_is_no_total(tmp_path):
     crash = result({}, turn=(0, 0), subtype="error_during_execution")
     report = summarize(write_log(tmp_path / "out.jsonl", init(), event("m"), crash))
-    assert (figures(report), codes(report)) == ((10, 1, None), ["claude-no-result", "no-cost"])
+    assert figures(report) == (10, 1, None)
+    assert codes(report) == ["claude-no-result", "no-cost"]
 
 
 def test_a_run_that_made_no_request_costs_zero(tmp_path):
     report = summarize(write_log(tmp_path / "out.jsonl", init(), result({}, turn=(0, 0), is_error=True)))
-    assert (figures(report), report.complete, report.steps[0].outcome) == ((0, 0, 0), True, "failed")
+    assert figures(report) == (0, 0, 0)
+    assert report.complete is True
+    assert report.steps[0].outcome == "failed"
 
 
 @pytest.mark.parametrize(
@@ -341,7 +364,8 @@ def test_a_run_that_made_no_request_costs_zero(tmp_path):
 )
 def test_gaps_in_a_transcript_without_a_total(tmp_path, record, code):
     report = summarize(write_log(tmp_path / "s.jsonl", line("m"), record))
-    assert (codes(report), report.tokens_complete) == ([code, "no-cost"], False)
+    assert codes(report) == [code, "no-cost"]
+    assert report.tokens_complete is False
 
 
 def test_a_subagent_without_its_session_is_a_lower_bound(tmp_path):
@@ -519,8 +543,13 @@ def test_a_transcript_one_response_ahead_of_its_output_is_one_step(tmp_path):
 
 def test_steps_of_a_session_with_a_subagent():
     main, subagent = summarize(SAMPLES / "claude-both").steps
-    assert (main.model, main.outcome, main.context, main.tool_calls) == (SONNET, "completed", Context(18351, 200000), 4)
-    assert (subagent.name, subagent.tool_calls, subagent.cost.amount) == ("Subagent general-purpose", 2, 0.0036382)
+    assert main.model == SONNET
+    assert main.outcome == "completed"
+    assert main.context == Context(18351, 200000)
+    assert main.tool_calls == 4
+    assert subagent.name == "Subagent general-purpose"
+    assert subagent.tool_calls == 2
+    assert subagent.cost.amount == 0.0036382
 
 
 @pytest.mark.parametrize(

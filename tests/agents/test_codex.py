@@ -137,7 +137,8 @@ def test_a_review_is_counted_in_the_stage_that_printed_its_zeros(tmp_path):
     copy("codex-both-review/exec.jsonl", tmp_path / "review")
     copy("codex-both-review/sessions", tmp_path)
     report = recorded(tmp_path)
-    assert (by_stage(report), report.tokens_complete) == ({"review": (26141, 899)}, True)
+    assert by_stage(report) == {"review": (26141, 899)}
+    assert report.tokens_complete is True
 
 
 def test_a_review_without_rollouts_is_not_reported_as_free():
@@ -201,12 +202,17 @@ def test_a_run_that_exits_before_printing_usage_is_a_gap_and_not_zero(tmp_path):
 @pytest.mark.parametrize("case", ["codex-both", "codex-rollout-subagents", "codex-old-rollout-subagent"])
 def test_whole_rollouts_lack_only_a_cost(case):
     report = recorded(SAMPLES / case)
-    assert (codes(report), report.tokens_complete, report.estimated_cost_usd) == (["no-cost"], True, None)
+    assert codes(report) == ["no-cost"]
+    assert report.tokens_complete is True
+    assert report.estimated_cost_usd is None
 
 
 def test_a_step_has_what_the_rollout_shows():
     (step,) = recorded(SAMPLES / "codex-both").steps
-    assert (step.model, step.outcome, step.tool_calls, step.duration_ms) == ("gpt-5.5", "completed", 4, 764)
+    assert step.model == "gpt-5.5"
+    assert step.outcome == "completed"
+    assert step.tool_calls == 4
+    assert step.duration_ms == 764
     assert step.context == Context(15164, 258400)
 
 
@@ -267,7 +273,8 @@ def test_unknown_lines_and_other_files_in_the_home_folder_are_passed_over(tmp_pa
     write_log(tmp_path / "sessions/r.jsonl", meta(), *odd, record("r1", 100))
     write_log(tmp_path / "history.jsonl", {"session_id": "t1", "ts": 1798879343, "text": "Fix the tests"})
     report = recorded(tmp_path)
-    assert (report.prompt_tokens, codes(report)) == (100, ["no-cost"])
+    assert report.prompt_tokens == 100
+    assert codes(report) == ["no-cost"]
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,12 @@ def test_samples(case, want):
     )
     assert report.complete == all(step["cost"] and step["outcome"] != "unfinished" for step in want["steps"])
     for step, due in zip(report.steps, want["steps"], strict=True):
-        assert (step.name, step.stage, step.model) == (due["name"], due["name"], due["model"])
-        assert (step.outcome, step.chunks, step.duration_ms) == (due["outcome"], due["chunks"], due["duration_ms"])
+        assert step.name == due["name"]
+        assert step.stage == due["name"]
+        assert step.model == due["model"]
+        assert step.outcome == due["outcome"]
+        assert step.chunks == due["chunks"]
+        assert step.duration_ms == due["duration_ms"]
         context, tokens = due["context"], due["tokens"]
         assert step.context == Context(context["used"], context["size"], context["source"] == "derived")
         assert step.cost == (due["cost"] and Cost(**due["cost"]))
@@ -146,7 +150,8 @@ def test_a_run_has_its_children_and_its_pull_request(tmp_path):
     assert [(stage.stage, stage.estimated_cost_usd) for stage in report.stages] == [("plan", 1), ("build", 2)]
     assert (report.pull_request, report.complete) == (url, True)
     alone = report_of(tmp_path, *parent)
-    assert (alone.complete, codes(alone)[0]) == (False, "factory-child-missing")
+    assert alone.complete is False
+    assert codes(alone)[0] == "factory-child-missing"
 
 
 def test_a_log_without_its_start_is_a_lower_bound(tmp_path):
@@ -156,7 +161,9 @@ def test_a_log_without_its_start_is_a_lower_bound(tmp_path):
 def test_a_step_with_no_usage_has_no_cost_and_no_context(tmp_path):
     silent = [start("review", "step-1"), finish(step="step-1")]
     report = report_of(tmp_path, *run("r", start(), finish(1, usage=COUNTS), *silent))
-    assert (report.steps[1].cost, report.steps[1].context, report.complete) == (None, None, False)
+    assert report.steps[1].cost is None
+    assert report.steps[1].context is None
+    assert report.complete is False
     with pytest.raises(NoUsageError):
         report_of(tmp_path, *run("r", *silent))
 
@@ -169,7 +176,10 @@ def test_the_finish_event_wins_over_chunks_and_a_reported_cache_write_over_the_d
         chunk("RUN_FINISHED", usage=sent | {"promptTokensDetails": {"cacheWriteTokens": 7}}),
     ]
     (step,) = report_of(tmp_path, *run("r", start(), *chunks, finish(0, usage=COUNTS, context={"used": 2}))).steps
-    assert (step.cost.amount, step.context.used, step.tokens.cache_write, step.tokens.output) == (0, 2, 7, 7)
+    assert step.cost.amount == 0
+    assert step.context.used == 2
+    assert step.tokens.cache_write == 7
+    assert step.tokens.output == 7
 
 
 @pytest.mark.parametrize(("agent", "priced"), [("claude", True), ("opencode", False), (None, False)])
@@ -203,7 +213,8 @@ def test_a_figure_that_is_no_number_is_damage(tmp_path, bad):
 
 def test_the_last_window_is_the_one_shown():
     (session, _) = narrated.sessions(sample("factory-two-steps"))
-    assert (session.context.size, session.readings[-1]) == (200_000, 22_314)
+    assert (session.context.size) == (200_000)
+    assert (session.readings[-1]) == (22_314)
     assert summarize(sample("factory-cancelled")).steps[0].context.size == 1_000_000
 
 

@@ -74,7 +74,8 @@ def test_output_decides_the_stage_wherever_the_chats_lie(tmp_path, holders, plan
     for holder in holders:
         write_log(tmp_path / holder / "chats/session.jsonl", *TWO_TURNS)
     report = recorded(tmp_path)
-    assert (by_stage(report), codes(report)) == ({"plan": (310, 0), "build": (260, 0)}, ["no-cost"])
+    assert by_stage(report) == {"plan": (310, 0), "build": (260, 0)}
+    assert codes(report) == ["no-cost"]
 
 
 @pytest.mark.parametrize("plan", [[output(310)], stream(0, 4, 310)], ids=["json", "stream"])
@@ -113,7 +114,8 @@ def test_any_part_of_the_chats_leaves_the_runs_total_alone(tmp_path, chats):
     copy("gemini-both/stream.jsonl", tmp_path / "plan")
     copy(f"gemini-both/{chats}", tmp_path)
     report = recorded(tmp_path)
-    assert (tokens(report), by_stage(report)["plan"]) == (BOTH, BOTH)
+    assert tokens(report) == BOTH
+    assert by_stage(report)["plan"] == BOTH
 
 
 def test_an_early_copy_of_a_stream_is_not_a_killed_run(tmp_path):
@@ -133,7 +135,8 @@ def test_a_run_that_exits_before_printing_usage_is_a_gap_and_not_zero(tmp_path):
 
 def test_a_stream_that_names_no_model_gets_a_notice(tmp_path):
     report = recorded(write_log(tmp_path / "out.jsonl", *stream(0, 1, 50, model="auto")))
-    assert (report.stages[0].models[0].model, "gemini-no-model" in codes(report)) == ("Unknown model", True)
+    assert report.stages[0].models[0].model == "Unknown model"
+    assert "gemini-no-model" in codes(report)
 
 
 def test_telemetry_and_stderr_neither_count_nor_break_the_report(tmp_path):
@@ -178,8 +181,13 @@ def test_copies_of_a_chat_that_disagree_are_damage(tmp_path):
 
 def test_steps_have_what_the_logs_show():
     main, subagent = recorded(SAMPLES / "gemini-both").steps
-    assert (main.model, main.outcome, main.tool_calls, main.duration_ms) == ("gemini-3.8-flash", "completed", 3, 331)
-    assert (main.context, subagent.name, subagent.tool_calls) == (Context(14520), "Subagent", 2)
+    assert main.model == "gemini-3.8-flash"
+    assert main.outcome == "completed"
+    assert main.tool_calls == 3
+    assert main.duration_ms == 331
+    assert main.context == Context(14520)
+    assert subagent.name == "Subagent"
+    assert subagent.tool_calls == 2
 
 
 def test_statistics_alone_are_recognised(tmp_path):
@@ -192,7 +200,8 @@ def test_a_second_prompt_that_only_fits_in_a_runs_statistics_is_labelled(tmp_pat
     write_log(tmp_path / "out.json", output(prompt))
     write_log(tmp_path / "chat.jsonl", *TWO_TURNS)
     report = recorded(tmp_path)
-    assert (report.prompt_tokens, "gemini-unmatched" in codes(report)) == (prompt, said)
+    assert report.prompt_tokens == prompt
+    assert ("gemini-unmatched" in codes(report)) == said
 
 
 def test_a_stray_brace_before_a_document_loses_nothing(tmp_path):

@@ -57,34 +57,44 @@ def test_reasoning_is_added_to_output_unless_the_total_shows_it_is_in_there(tmp_
 def test_forks_copy_messages_under_new_ids(tmp_path):
     write_log(tmp_path / "fork.json", export("ses_b", 3000, answer("msg_8", 2000), answer("msg_9", 4000, 0.05)))
     alone = recorded(tmp_path)
-    assert (figures(alone), codes(alone)) == ((10, 100, 0.05), ["inherited"])
+    assert figures(alone) == (10, 100, 0.05)
+    assert codes(alone) == ["inherited"]
     write_log(tmp_path / "original.json", export("ses_a", 1000, answer("msg_1", 2000)))
     both = recorded(tmp_path)
-    assert (figures(both), codes(both)) == ((20, 200, 0.25), [])
+    assert figures(both) == (20, 200, 0.25)
+    assert codes(both) == []
 
 
 def test_session_cost_leaves_out_subagents(tmp_path):
     write_log(tmp_path / "fix/parent.json", export("ses_a", 1000, answer("msg_1", 2000, 0.01, [task("ses_b")])))
     alone = recorded(tmp_path)
-    assert (alone.complete, codes(alone)) == (False, ["opencode-subagent-missing"])
+    assert alone.complete is False
+    assert codes(alone) == ["opencode-subagent-missing"]
     write_log(tmp_path / "other/child.json", export("ses_b", 2100, answer("msg_2", 2200, 0.04), parentID="ses_a"))
     both = recorded(tmp_path)
-    assert (figures(both), codes(both), list(by_stage(both))) == ((20, 200, 0.05), [], ["fix"])
+    assert figures(both) == (20, 200, 0.05)
+    assert codes(both) == []
+    assert list(by_stage(both)) == ["fix"]
 
 
 def test_run_exits_before_printing_its_last_usage(tmp_path):
     with pytest.raises(NoUsageError, match="ends before the usage of its last step"):
         recorded(write_log(tmp_path / "fix/run.jsonl", event("step_start")))
     report = recorded(write_log(tmp_path / "fix/run.jsonl", step(), event("step_start", "msg_2")))
-    assert (figures(report), report.complete) == ((10, 100, 0.2), False)
+    assert figures(report) == (10, 100, 0.2)
+    assert report.complete is False
     write_log(tmp_path / "export.json", export("ses_a", 1000, answer("msg_1", 1900), answer("msg_2", 1950, 0.3)))
     report = recorded(tmp_path)
-    assert (by_stage(report), figures(report)[2], codes(report)) == ({"fix": (20, 200)}, 0.5, [])
+    assert by_stage(report) == {"fix": (20, 200)}
+    assert figures(report)[2] == 0.5
+    assert codes(report) == []
 
 
 def test_recorded_zero_for_an_unknown_model_is_marked_unpriced():
     report = summarize(SAMPLES / "opencode-unpriced", estimate_missing_cost=True)
-    assert (report.estimated_cost_usd, report.unpriced, codes(report)) == (0, True, ["zero-cost"])
+    assert report.estimated_cost_usd == 0
+    assert report.unpriced is True
+    assert codes(report) == ["zero-cost"]
 
 
 # The samples, rearranged.
@@ -95,7 +105,8 @@ def test_output_decides_the_stage_and_an_export_names_the_model(tmp_path, export
     case = "opencode-run-resume-fork"
     places = {stage: f"{case}/{stage}" for stage in true_stages(case)}
     report = recorded(upload(tmp_path, places | {"all/export.json": f"opencode-export-fork/{export_name}"}))
-    assert (figures(report), by_stage(report)) == (true_figures(case), true_stages(case))
+    assert figures(report) == true_figures(case)
+    assert by_stage(report) == true_stages(case)
     assert by_model(report)["claude-opus-4-6"][:2] == true_stages(case)["plan"]
     assert "inherited" not in codes(report)
 
@@ -103,7 +114,8 @@ def test_output_decides_the_stage_and_an_export_names_the_model(tmp_path, export
 def test_a_subagent_belongs_to_the_stage_that_started_it(tmp_path):
     places = {"fix/run.jsonl": "opencode-run/run.jsonl", "all/child.json": "opencode-both/export-child.json"}
     report = recorded(upload(tmp_path, places))
-    assert (figures(report), list(by_stage(report))) == (true_figures("opencode-both"), ["fix"])
+    assert figures(report) == true_figures("opencode-both")
+    assert list(by_stage(report)) == ["fix"]
 
 
 def test_the_shorter_export_of_a_session_is_the_earlier_stage(tmp_path):
@@ -169,18 +181,20 @@ def test_the_database_is_named_and_never_opened(tmp_path, monkeypatch, name):
 
 def test_steps_of_a_session_with_a_subagent():
     main, subagent = recorded(SAMPLES / "opencode-both").steps
-    assert (main.model, main.outcome, main.context, main.tool_calls) == (
-        "claude-sonnet-4-6",
-        "completed",
-        Context(16714),
-        3,
-    )
-    assert (subagent.name, subagent.model, subagent.tool_calls) == ("Subagent general", "gpt-5.5", 1)
+    assert main.model == "claude-sonnet-4-6"
+    assert main.outcome == "completed"
+    assert main.context == Context(16714)
+    assert main.tool_calls == 3
+    assert subagent.name == "Subagent general"
+    assert subagent.model == "gpt-5.5"
+    assert subagent.tool_calls == 1
 
 
 def test_a_killed_run_is_a_lower_bound():
     report = recorded(SAMPLES / "opencode-killed")
-    assert (report.steps[0].outcome, report.complete, codes(report)) == ("unfinished", False, ["killed"])
+    assert report.steps[0].outcome == "unfinished"
+    assert report.complete is False
+    assert codes(report) == ["killed"]
 
 
 def test_an_error_event_fails_the_step(tmp_path):

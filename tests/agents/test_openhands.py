@@ -54,7 +54,8 @@ def test_each_conversation_is_told_from_its_event_files():
     main, subagent = sessions(SAMPLES / "openhands-subagent")
     assert said(main)[0] == ("prompt", "Fix the tests [[main]]")
     assert said(subagent)[0] == ("prompt", "Survey the repo [[sub]]")
-    assert (main.tool_calls, subagent.tool_calls) == (2, 1)
+    assert main.tool_calls == 2
+    assert subagent.tool_calls == 1
 
 
 @pytest.mark.parametrize(

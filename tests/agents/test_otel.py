@@ -74,7 +74,8 @@ def test_a_negative_count_is_damage(tmp_path):
 def test_a_delegate_is_a_subagent():
     main, delegate = sessions(SAMPLES / "otel-subagent")
     assert delegate.parent == main.id
-    assert (main.tool_calls, delegate.tool_calls) == (2, 1)
+    assert main.tool_calls == 2
+    assert delegate.tool_calls == 1
     assert said(delegate)[0] == ("prompt", "Survey the repo [[sub]]")
 
 

@@ -29,7 +29,9 @@ def step(tmp_path):
 
 
 def assert_failed_cleanly(done, message):
-    assert (done.exit_status, done.status, len(done.warnings)) == (0, "failed", 1)
+    assert done.exit_status == 0
+    assert done.status == "failed"
+    assert len(done.warnings) == 1
     assert message in done.warnings[0]
     assert "unexpected error" not in done.log
 
@@ -57,7 +59,9 @@ def test_an_artifact_becomes_the_block_outputs_summary_and_saved_report(step, fa
     assert done.saved["checkpoints"] == {"prCostSummaryUpdated": True}
     assert "Subagent delegate" in Path(done.outputs["html-file"]).read_text(encoding="utf-8")
     again = step(fake_forge, pr=1)
-    assert (again.status, len(fake_forge.writes), "checkpoints" in again.saved) == ("unchanged", 1, True)
+    assert again.status == "unchanged"
+    assert len(fake_forge.writes) == 1
+    assert "checkpoints" in again.saved
 
 
 @responses.activate
@@ -73,7 +77,8 @@ def test_github_com_gets_one_write_of_the_body_alone(tmp_path):
     for method in ("GET", "PATCH"):
         responses.add_callback(method, url, read_or_edit)
     done = run_action(tmp_path, {"GITHUB_REPOSITORY": "owner/repo", "GITHUB_TOKEN": "t"}, path=SAMPLE, pr=page)
-    assert (done.status, [call.request.method for call in responses.calls]) == ("updated", ["GET", "PATCH", "GET"])
+    assert done.status == "updated"
+    assert [call.request.method for call in responses.calls] == ["GET", "PATCH", "GET"]
     assert list(sent := json.loads(responses.calls[1].request.body)) == ["body"]
     assert sent["body"].endswith(BLOCK.end)
 
@@ -89,7 +94,9 @@ def test_a_matrix_of_artifacts_is_one_report(step, fake_forge, tmp_path):
 def test_a_dry_run_writes_nothing_and_sets_no_checkpoint(step, fake_github):
     fake_github.new_pr()
     done = step(fake_github, pr=1, path=f"\r\n {SAMPLE} \r\n", dry_run="true")
-    assert (done.status, fake_github.writes, "checkpoints" in done.saved) == ("dry-run", [], False)
+    assert done.status == "dry-run"
+    assert fake_github.writes == []
+    assert "checkpoints" not in done.saved
 
 
 @pytest.mark.parametrize(
@@ -113,17 +120,17 @@ def test_bad_input_gives_one_warning_no_edit_and_a_green_job(step, fake_forge, i
     fake_forge.new_pr(BLOCK.start)
     done = step(fake_forge, **{"path": SAMPLE, "pr": 1} | inputs)
     assert_failed_cleanly(done, message)
-    assert (fake_forge.writes, len(done.outputs), "secret" in done.log) == ([], 11, False)
+    assert fake_forge.writes == []
+    assert len(done.outputs) == 11
+    assert "secret" not in done.log
 
 
 def test_a_dead_server_still_leaves_the_report(step, fake_forgejo):
     done = step(fake_forgejo, {"GITHUB_API_URL": f"http://127.0.0.1:{free_port()}/api/v1"}, path=SAMPLE, pr=1)
     assert_failed_cleanly(done, "127.0.0.1")
-    assert (done.saved["outputTokens"], done.outputs["cost-usd"], "$0.1830" in done.summary) == (
-        3419,
-        "0.18303775",
-        True,
-    )
+    assert done.saved["outputTokens"] == 3419
+    assert done.outputs["cost-usd"] == "0.18303775"
+    assert "$0.1830" in done.summary
 
 
 def test_a_full_disk_after_the_edit_costs_only_the_checkpoint(step, fake_github, monkeypatch):
@@ -134,7 +141,9 @@ def test_a_full_disk_after_the_edit_costs_only_the_checkpoint(step, fake_github,
     fake_github.new_pr()
     fake_github.inject(server.after(lambda: monkeypatch.setattr(Path, "write_bytes", fill_up)), at=2)
     done = step(fake_github, path=SAMPLE, pr=1, fail_on="any")
-    assert (done.exit_status, done.status, done.saved["outputTokens"]) == (0, "updated", 3419)
+    assert done.exit_status == 0
+    assert done.status == "updated"
+    assert done.saved["outputTokens"] == 3419
     assert "checkpoints" not in done.saved
     assert "checkpoint was not saved" in done.warnings[0]
 
@@ -142,7 +151,8 @@ def test_a_full_disk_after_the_edit_costs_only_the_checkpoint(step, fake_github,
 def test_outputs_and_a_summary_that_cannot_be_written_do_not_stop_the_edit(step, fake_github, tmp_path):
     fake_github.new_pr()
     done = step(fake_github, {"GITHUB_OUTPUT": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path}, path=SAMPLE, pr=1)
-    assert (done.exit_status, "GITHUB_OUTPUT could not be written" in done.log) == (0, True)
+    assert done.exit_status == 0
+    assert "GITHUB_OUTPUT could not be written" in done.log
     assert "**$0.1830**" in fake_github.body(1)
 
 
@@ -150,7 +160,9 @@ def test_a_bug_is_a_warning_that_hides_the_token(step, fake_github, monkeypatch)
     token = fake_github.environ()["GITHUB_TOKEN"]
     monkeypatch.setattr(pipeline, "read_sources", lambda *_: {}[token])
     done = step(fake_github, {"RUNNER_DEBUG": "1"}, path=SAMPLE, pr=1)
-    assert (done.exit_status, done.status, token in done.log) == (0, "failed", False)
+    assert done.exit_status == 0
+    assert done.status == "failed"
+    assert token not in done.log
     assert "unexpected error (KeyError: '***')" in done.warnings[0]
 
 
@@ -162,7 +174,8 @@ def test_fail_on_changes_only_the_exit_status(step, fake_github, fail_on, status
     failed = step(fake_github, path="nowhere", pr=1, fail_on=fail_on)
     over = step(fake_github, path=SAMPLE, pr=1, fail_on=fail_on, budget="$0.10")
     assert (failed.exit_status, over.exit_status) == statuses
-    assert (over.status, over.outputs["over-budget"]) == ("updated", "true")
+    assert over.status == "updated"
+    assert over.outputs["over-budget"] == "true"
     assert over.warnings == ["Over budget: total $0.1830 of $0.10."]
     assert "**Over budget:**" in fake_github.body(1)
 
@@ -180,7 +193,9 @@ def test_a_budget_that_cannot_be_read_still_publishes(step, fake_github, budget,
 def test_an_incomplete_report_is_never_called_within_budget(step, fake_github):
     fake_github.new_pr()
     done = step(fake_github, path=FIXTURES / "pi/torn-line.latest", pr=1, allow_partial="true", budget=9, fail_on="any")
-    assert (done.exit_status, done.outputs["over-budget"], done.outputs["complete"]) == (0, "", "false")
+    assert done.exit_status == 0
+    assert done.outputs["over-budget"] == ""
+    assert done.outputs["complete"] == "false"
     assert done.warnings == ["Budget not confirmed: total at least $0.3615 of $9.00."]
     assert "**Budget not confirmed:** total at least $0.3615 of $9.00." in fake_github.body(1)
     assert step(fake_github, path=SAMPLE, pr=1, budget=9).outputs["over-budget"] == "false"
@@ -191,13 +206,15 @@ def test_the_total_budget_includes_runs_published_earlier(step, fake_github):
     inputs = {"pr": 1, "scope": "pull-request", "budget": "0.5"}
     assert step(fake_github, path=FIXTURES / "pi/plain.latest", **inputs).outputs["over-budget"] == "false"
     done = step(fake_github, path=SAMPLE, **inputs)
-    assert (done.outputs["over-budget"], done.outputs["cost-usd"][:5]) == ("true", "0.533")
+    assert done.outputs["over-budget"] == "true"
+    assert done.outputs["cost-usd"][:5] == "0.533"
     assert done.summary.endswith(
         "2 runs\n\n**Over budget:** pull request total $0.5333 of $0.50, over 2 listed runs.\n"
     )
     assert "Within budget" not in done.summary + done.log
     unread = step(fake_github, path=SAMPLE, token="not-the-right-token", **inputs)
-    assert (unread.outputs["over-budget"], unread.outputs["complete"]) == ("", "false")
+    assert unread.outputs["over-budget"] == ""
+    assert unread.outputs["complete"] == "false"
     assert "/actions/runs/" in fake_github.body(1)
 
 
@@ -226,8 +243,11 @@ def test_the_saved_report_says_where_it_ran_and_publishes_as_the_same_run(step, 
     fake_github.new_pr()
     done = step(fake_github, {"GITHUB_WORKFLOW": "Agent", "GITHUB_JOB": "fix"}, path=SAMPLE, pr=1)
     origin = done.saved["origin"]
-    assert (origin["repository"], origin["workflow"], origin["job"]) == (fake_github.name, "Agent", "fix")
-    assert (origin["pullRequest"], origin["runUrl"]) == (1, f"{fake_github.url}/{fake_github.name}/actions/runs/700")
+    assert origin["repository"] == fake_github.name
+    assert origin["workflow"] == "Agent"
+    assert origin["job"] == "fix"
+    assert origin["pullRequest"] == 1
+    assert origin["runUrl"] == f"{fake_github.url}/{fake_github.name}/actions/runs/700"
     assert step(fake_github, path=done.outputs["report-file"]).status == "unchanged"
 
 
@@ -235,8 +255,11 @@ def test_the_saved_report_says_where_it_ran_and_publishes_as_the_same_run(step, 
 @pytest.mark.usefixtures("needs_git")
 def test_with_no_pull_request_all_else_still_works(step, fake_forge, scope):
     done = step(fake_forge, path=SAMPLE, scope=scope, budget=5, ledger="run-cost", fail_on="any")
-    assert (done.exit_status, done.status, done.warnings) == (0, "skipped", [])
-    assert (done.outputs["cost-usd"], done.outputs["pr-cost-usd"]) == ("0.18303775", "")
+    assert done.exit_status == 0
+    assert done.status == "skipped"
+    assert done.warnings == []
+    assert done.outputs["cost-usd"] == "0.18303775"
+    assert done.outputs["pr-cost-usd"] == ""
     assert done.outputs["over-budget"] == "false"
     assert done.summary.count("Within budget") == 1
     assert len([name for name in fake_forge.ledger_files("run-cost") if name.endswith(".json")]) == 1
@@ -248,7 +271,8 @@ def test_trouble_with_the_ledger_or_the_description_does_not_stop_the_other(step
     fake_forge.new_pr()
     fake_forge.new_pr(BLOCK.start)
     done = step(fake_forge, path=SAMPLE, pr=1, ledger="not a..branch")
-    assert (done.status, len(done.warnings)) == ("updated", 1)
+    assert done.status == "updated"
+    assert len(done.warnings) == 1
     assert_failed_cleanly(step(fake_forge, path=SAMPLE, pr=2, ledger="run-cost"), "without its mate")
     fake_forge.set_body(2, "")
     done = step(fake_forge, path=FIXTURES / "pi/plain.latest", pr=2, ledger="run-cost")
@@ -390,7 +414,8 @@ def test_a_fault_at_any_request_is_harmless_and_the_next_run_recovers(step, fake
         fake_forge.reset()
         fake_forge.inject(FAULTS[fault], at, lasting)
         done, body = step(fake_forge, **inputs), fake_forge.body(1)
-        assert (done.exit_status, len(done.warnings)) == (0, done.status == "failed")
+        assert done.exit_status == 0
+        assert len(done.warnings) == (done.status == "failed")
         assert "unexpected error" not in done.log
         assert body.startswith(AUTHORS_TEXT)
         assert done.outputs["report-file"] or at <= downloaded
@@ -429,7 +454,9 @@ class TestFindingThePullRequest:
         )
         assert_failed_cleanly(done, "belongs to")
         assert step(fake_forge, environ, path=write_log(tmp_path / "r.json", saved)).status == "updated"
-        assert (fake_forge.body(1), fake_forge.body(2).count(BLOCK.end), fake_forge.body(2).count("`@")) == ("", 1, 3)
+        assert fake_forge.body(1) == ""
+        assert fake_forge.body(2).count(BLOCK.end) == 1
+        assert fake_forge.body(2).count("`@") == 3
 
     def test_a_forks_logs_cannot_choose_it(self, step, fake_forge, tmp_path):
         victim, fork = fake_forge.new_pr(), fake_forge.new_pr(head_repository="stranger/demo")
@@ -467,8 +494,13 @@ class TestFindingThePullRequest:
     def test_a_run_that_made_none_is_skipped_and_still_reported(self, step, fake_github, tmp_path, ending, pr, status):
         fake_github.new_pr()
         done = step(fake_github, path=patchmill_runs(tmp_path, None, ending), pr=pr, fail_on="any")
-        assert (done.exit_status, done.status, done.warnings, done.outputs["cost-usd"]) == (0, status, [], "0.18303775")
+        assert done.exit_status == 0
+        assert done.status == status
+        assert done.warnings == []
+        assert done.outputs["cost-usd"] == "0.18303775"
 
     def test_a_run_with_no_issue_and_no_usage_is_skipped(self, step, fake_github, tmp_path):
         done = step(fake_github, path=write_log(tmp_path / "result.json", {"status": "no-issue"}))
-        assert (done.status, done.warnings, done.outputs["cost-usd"]) == ("skipped", [], "")
+        assert done.status == "skipped"
+        assert done.warnings == []
+        assert done.outputs["cost-usd"] == ""

@@ -12,9 +12,9 @@ import pytest
 
 from runcost_action import __version__
 from runcost_action.app import cli, progress
-from runcost_action.app.log import with_flags
 from runcost_action.app.result import Result
 from runcost_action.render import terminal
+from runcost_action.render.flags import with_flags
 from tests.logs import FIXTURES, TWO_RUNS, answer, write_log
 
 SAMPLE = str(FIXTURES / "pi/whole-run.pinned")
@@ -44,14 +44,18 @@ def in_terminal(*argv, **environ):
     import pty
 
     ours, theirs = pty.openpty()
-    subprocess.run([*COMMAND, *argv], stdout=theirs, env={"TERM": "xterm", "PYTHONUTF8": "1"} | environ, check=True)
+    subprocess.run(
+        [*COMMAND, *argv], stdout=theirs, stderr=theirs, env={"TERM": "xterm", "PYTHONUTF8": "1"} | environ, check=True
+    )
     os.set_blocking(ours, False)
     return os.read(ours, 2**16).decode()
 
 
 def test_a_piped_table_is_plain_and_unwrapped(run):
     status, out, err = run("report", SAMPLE, "--steps", "--title", "Cost")
-    assert (status, err, "\x1b" in out) == (0, "", False)
+    assert status == 0
+    assert err == ""
+    assert "\x1b" not in out
     lines = [" ".join(line.split()) for line in out.splitlines()]
     assert lines[0] == "Cost"
     assert "Total 106,834 3,419 $0.1830" in lines
@@ -66,6 +70,17 @@ def test_a_terminal_table_fits_the_width_and_honours_no_color():
     assert not re.search(r"\x1b\[[\d;]*3\dm", narrow)
     assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", narrow).splitlines())) <= 60
     assert all(figure in narrow for figure in ("106,834", "$0.1830"))
+
+
+@posix_only
+def test_names_fold_before_numbers_do():
+    narrow = in_terminal("report", SAMPLE, COLUMNS="40")
+    assert all(figure in narrow for figure in ("106,834", "$0.1830"))
+
+
+@posix_only
+def test_a_terminal_says_the_verdict_once():
+    assert in_terminal("report", SAMPLE, "--budget", "0.1", "--fail-on", "never").count("Over budget") == 1
 
 
 def test_names_stay_text_in_a_terminal_and_a_spreadsheet(run, tmp_path):
@@ -186,7 +201,9 @@ def test_csv_gives_its_notices_on_stderr(run):
 def test_output_never_replaces_a_log(run, tmp_path):
     log = write_log(tmp_path / "s.jsonl", answer("a"))
     status, _, err = run("report", tmp_path, "--output", log)
-    assert (status, "one of the inputs" in err, json.loads(log.read_text(encoding="utf-8"))) == (2, True, answer("a"))
+    assert status == 2
+    assert "one of the inputs" in err
+    assert json.loads(log.read_text(encoding="utf-8")) == answer("a")
 
 
 def test_output_never_replaces_the_log_of_a_run_that_is_left_out(run, tmp_path):
@@ -199,7 +216,8 @@ def test_a_long_list_of_steps_keeps_the_costliest(run, tmp_path, monkeypatch):
     for cost in (3, 1, 2):
         write_log(tmp_path / f"{cost}.jsonl", answer(f"{cost}", cost=cost))
     out = run("report", tmp_path, "--steps")[1]
-    assert (sorted(re.findall(r"\$(\d)\.000\b", out)), "2 costliest of 3 steps" in out) == (["2", "3"], True)
+    assert (sorted(re.findall(r"\$(\d)\.000\b", out))) == (["2", "3"])
+    assert "2 costliest of 3 steps" in out
 
 
 @pytest.mark.parametrize(
@@ -221,7 +239,9 @@ def test_a_long_list_of_steps_keeps_the_costliest(run, tmp_path, monkeypatch):
 )
 def test_exit_statuses(run, argv, status, message):
     done = run(*argv)
-    assert (done[0], message in done[2], "Traceback" in done[2]) == (status, True, False)
+    assert done[0] == status
+    assert message in done[2]
+    assert "Traceback" not in done[2]
 
 
 def test_version_and_help(run):
@@ -232,7 +252,9 @@ def test_version_and_help(run):
 def test_publish_from_a_laptop_needs_only_the_url_and_a_token(run, repo, tmp_path):
     pull, saved = repo.new_pr("Text"), tmp_path / "report.json"
     status, out, _ = run("publish", SAMPLE, "--pr", pull["html_url"], "--dry-run", GITEA_TOKEN=repo.gitea.token)
-    assert (status, "**$0.1830**" in out, repo.body(pull["number"])) == (0, True, "Text")
+    assert status == 0
+    assert "**$0.1830**" in out
+    assert repo.body(pull["number"]) == "Text"
     assert run("publish", SAMPLE, "--pr", pull["html_url"], "--output", saved)[:2] == (0, "updated\n")
     assert repo.body(pull["number"]) == f"Text\n\n{out.strip()}"
     assert json.loads(saved.read_text(encoding="utf-8"))["checkpoints"] == {"prCostSummaryUpdated": True}
@@ -241,7 +263,8 @@ def test_publish_from_a_laptop_needs_only_the_url_and_a_token(run, repo, tmp_pat
 
 def test_a_dry_run_needs_no_pull_request(run):
     status, out, _ = run("publish", SAMPLE, "--dry-run")
-    assert (status, out) == (0, run("report", SAMPLE, "--format", "markdown")[1])
+    assert status == 0
+    assert out == run("report", SAMPLE, "--format", "markdown")[1]
 
 
 @posix_only

@@ -4,9 +4,9 @@ import math
 import shutil
 
 from runcost_action import summarize
-from runcost_action.count.overlap import settle, total_of
-from runcost_action.count.packing import pack, unpack
+from runcost_action.count.overlap.settling import settle, total_of
 from runcost_action.errors import InputError
+from runcost_action.publish.encoding import decode_run, encode_run
 from tests.logs import FIXTURES
 
 SAMPLES = sorted(
@@ -55,8 +55,8 @@ def publish(batches):
     """The total after each batch of runs was added to a stored list, as a description keeps it."""
     stored = []
     for runs in batches:
-        stored = [pack(share.run) for share in settle([*map(unpack, stored), *runs])]
-    return total_of(settle(list(map(unpack, stored))))
+        stored = [encode_run(share.run) for share in settle([*map(decode_run, stored), *runs])]
+    return total_of(settle(list(map(decode_run, stored))))
 
 
 def figures(totals):

@@ -81,4 +81,5 @@ def test_an_unknown_stage_lists_the_stages_and_is_not_within_budget(report):
 @pytest.mark.parametrize("sample", ["pi/torn-line.pinned", "pi/odd-text.latest", "acp/factory-two-currencies.jsonl"])
 def test_an_uncertain_cost_can_be_over_budget_but_never_within_it(sample):
     report = summarize(FIXTURES / sample, allow_partial=True)
-    assert (verdict(report, "1000").standing, verdict(report, "0.001").standing) == ("unknown", "over")
+    assert verdict(report, "1000").standing == "unknown"
+    assert verdict(report, "0.001").standing == "over"

@@ -7,8 +7,8 @@ from msgspec.structs import astuple
 from runcost_action import summarize
 from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
 from runcost_action.count.api import count
-from runcost_action.count.prices import PriceList
-from runcost_action.count.rates import rates_behind
+from runcost_action.count.prices.price_list import PriceList
+from runcost_action.count.prices.rates import rates_behind
 from runcost_action.errors import InputError
 from runcost_action.files.listing import Source
 from runcost_action.load.reading import read_sources

@@ -1,6 +1,6 @@
 import pytest
 
-from runcost_action.count.models import published_name
+from runcost_action.count.model_names import published_name
 
 
 @pytest.mark.parametrize(

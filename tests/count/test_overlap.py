@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from runcost_action import summarize
 from runcost_action.count.cells import cells_of, merged, table_in
-from runcost_action.count.overlap import fold, settle, shortened, total_of
-from runcost_action.count.packing import pack, unpack
-from runcost_action.count.same_run import hashes_of
+from runcost_action.count.overlap.same_run import hashes_of
+from runcost_action.count.overlap.settling import fold, settle, shortened, total_of
 from runcost_action.count.sums import add_tables, as_run, totals_of
 from runcost_action.errors import InputError
+from runcost_action.publish.encoding import decode_run, encode_run
 from runcost_action.report import USD, Cost, Origin, RunHashes
 from tests.count.parts import SAMPLES, figures, publish, published_parts, standing
 from tests.logs import FIXTURES, TWO_RUNS, answer, header, write_log
@@ -195,9 +195,9 @@ class TestShortenedRecords:
         for order in permutations(map(upload, sizes)):
             stored = []
             for run in order:
-                stored = [unpack(pack(shortened(share.run, 12))) for share in settle([*stored, run])]
+                stored = [decode_run(encode_run(shortened(share.run, 12))) for share in settle([*stored, run])]
             assert cost_of(stored) == (48.0, True)
-            assert max(len(pack(run)) for run in stored) < 1200
+            assert max(len(encode_run(run)) for run in stored) < 1200
 
     def test_runs_with_no_session_in_common_add_up(self, upload):
         runs = [shortened(upload(dict.fromkeys(range(start, start + 20), 1)), 12) for start in (0, 20)]
@@ -216,7 +216,7 @@ class TestShortenedRecords:
 class TestFolding:
     def test_a_later_upload_is_not_added_to_the_folded_runs_that_it_holds(self, upload):
         first, second = upload({1: 1}), upload({1: 2, 2: 1})
-        folded = unpack(pack(fold([first, second])))
+        folded = decode_run(encode_run(fold([first, second])))
         assert len(folded.stands_for) == 2
         assert cost_of([folded, first, second]) == (1.5, True)
         assert own_costs([folded, upload({1: 3, 2: 1, 3: 1})]) == [1.5, 1.0]
@@ -250,13 +250,15 @@ class TestRowsOfFormat1:
 )
 def test_a_packed_run_opens_whole(sample):
     for run in runs_in(FIXTURES / sample):
-        opened = unpack(pack(run))
+        opened = decode_run(encode_run(run))
         assert opened.spans == run.spans
         assert figures(opened) == pytest.approx(figures(run))
         assert [stage.stage for stage in opened.stages] == [stage.stage for stage in run.stages]
-        assert (opened.id, opened.started_at, opened.origin) == (run.id, run.started_at, run.origin)
+        assert opened.id == run.id
+        assert opened.started_at == run.started_at
+        assert opened.origin == run.origin
 
 
 @pytest.mark.parametrize("text", ["", "not base64!", "AAAA", "é"])
 def test_other_text_is_no_packed_run(text):
-    assert unpack(text) is None
+    assert decode_run(text) is None

@@ -6,8 +6,8 @@ import pytest
 from runcost_action import summarize
 from runcost_action.agents.shared.counts import ONE_RESPONSE, SEVERAL_RESPONSES, Counts
 from runcost_action.agents.shared.session import Pricing, epoch_ms
-from runcost_action.count import prices
-from runcost_action.count.responses import long_writes_of
+from runcost_action.count.prices import price_list
+from runcost_action.count.response_costs import long_writes_of
 from tests.agents.samples import SAMPLES, copy
 from tests.logs import answer, codes, header, write_log
 
@@ -18,7 +18,7 @@ DAY = "2027-01-02"
 
 def price(model, counts=SMALL, pricing=ONE_RESPONSE, day=DAY):
     usage = counts.usage("key", model, at=epoch_ms(f"{day}T00:00:00Z"), pricing=pricing)
-    rates = prices.PriceList().rates_of(usage)
+    rates = price_list.PriceList().rates_of(usage)
     return rates and sum(rates.of(usage, long_writes_of(usage)))
 
 
@@ -26,7 +26,9 @@ def price(model, counts=SMALL, pricing=ONE_RESPONSE, day=DAY):
 def test_each_response_is_priced_on_its_own():
     report = summarize(SAMPLES / "codex-rollout-compact", estimate_missing_cost=True)
     assert round(report.estimated_cost_usd, 4) == 1.4240
-    assert (report.list_price, report.complete, codes(report)) == (True, True, ["list-price"])
+    assert report.list_price is True
+    assert report.complete is True
+    assert codes(report) == ["list-price"]
 
 
 @needs_library
@@ -113,7 +115,9 @@ def test_partial_counts_have_no_price():
 @needs_library
 def test_an_unpriced_model_is_not_shown_as_zero():
     report = summarize(SAMPLES / "codex-exec", estimate_missing_cost=True)
-    assert (report.estimated_cost_usd, report.complete, "no-price" in codes(report)) == (None, False, True)
+    assert report.estimated_cost_usd is None
+    assert report.complete is False
+    assert "no-price" in codes(report)
 
 
 @needs_library
@@ -121,21 +125,26 @@ def test_a_recorded_cost_is_never_replaced(tmp_path):
     write_log(tmp_path / "plan/session.jsonl", header(), answer("a1", cost=0.5))
     copy("codex-action/*", tmp_path / "review")
     plan, review = summarize(tmp_path, estimate_missing_cost=True).stages
-    assert (plan.estimated_cost_usd, plan.list_price, review.list_price) == (0.5, False, True)
+    assert plan.estimated_cost_usd == 0.5
+    assert plan.list_price is False
+    assert review.list_price is True
 
 
 def test_without_the_library_the_report_says_why_it_has_no_estimate(monkeypatch):
     for module in ("genai_prices", "genai_prices.data_snapshot", "genai_prices.types"):
         monkeypatch.setitem(sys.modules, module, None)
     report = summarize(SAMPLES / "codex-action", estimate_missing_cost=True)
-    assert (report.prompt_tokens, report.estimated_cost_usd, codes(report)) == (40739, None, ["no-price-list"])
+    assert report.prompt_tokens == 40739
+    assert report.estimated_cost_usd is None
+    assert codes(report) == ["no-price-list"]
 
 
 @needs_library
 def test_estimates_are_made_unless_they_are_turned_off():
     assert summarize(SAMPLES / "codex-action").list_price
     report = summarize(SAMPLES / "codex-action", estimate_missing_cost=False)
-    assert (report.estimated_cost_usd, codes(report)) == (None, ["no-cost"])
+    assert report.estimated_cost_usd is None
+    assert codes(report) == ["no-cost"]
 
 
 @needs_library
@@ -143,7 +152,7 @@ def test_responses_that_cross_a_date_or_a_size_are_not_priced_as_one_sum():
     spent = [(SMALL, "2026-12-31"), (SMALL, "2027-01-01"), (Counts(300_000, 0, 0, 10), "2027-01-01"), (SMALL, DAY)]
     for model in ("gemini-3.8-flash", "gpt-5.5"):
         usages = [c.usage("", model, at=epoch_ms(f"{day}T00:00:00Z"), pricing=ONE_RESPONSE) for c, day in spent]
-        stretches = list(prices.PriceList().by_rates(usages))
+        stretches = list(price_list.PriceList().by_rates(usages))
         costs = [sum(rates.of(usage, 0)) for rates, alike in stretches for usage in alike]
         assert costs == [price(model, counts, day=day) for counts, day in spent]
         assert len(stretches) < len(spent)
@@ -157,7 +166,7 @@ def test_a_price_that_depends_on_the_time_of_day_is_the_librarys():
     for hour in range(24):
         when = datetime(2025, 6, 1, hour, tzinfo=timezone.utc)
         usage = Counts(1000).usage("", "deepseek-chat", at=int(when.timestamp() * 1000), pricing=ONE_RESPONSE)
-        got.append(1000 * prices.PriceList().rates_of(usage).input)
+        got.append(1000 * price_list.PriceList().rates_of(usage).input)
         due.append(
             float(calc_price(Usage(input_tokens=1000), "deepseek-chat", genai_request_timestamp=when).total_price)
         )
@@ -169,12 +178,12 @@ def test_a_price_that_depends_on_the_time_of_day_is_the_librarys():
 class TestTheCache:
     @pytest.fixture(autouse=True)
     def cache(self, tmp_path, monkeypatch):
-        monkeypatch.setattr(prices, "CACHE_FILE", str(tmp_path / "cache/prices.json"))
+        monkeypatch.setattr(price_list, "CACHE_FILE", str(tmp_path / "cache/prices.json"))
         return tmp_path / "cache/prices.json"
 
     def test_a_known_model_needs_no_import(self, monkeypatch):
         first = price("gpt-5.5")
-        monkeypatch.setitem(sys.modules, "runcost_action.count.price_library", None)
+        monkeypatch.setitem(sys.modules, "runcost_action.count.prices.library", None)
         assert price("gpt-5.5") == first
 
     @pytest.mark.parametrize("stale", ['{"made_from": [1], "schedules": {" gpt-5.5": []}}', '{"made_fr'])

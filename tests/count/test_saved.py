@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from runcost_action import summarize
-from runcost_action.count.saved import dump_report, report_schema
+from runcost_action.count.saved.reports import dump_report, report_schema
 from runcost_action.errors import InputError
 from tests.count.parts import figures
 from tests.logs import FIXTURES, TWO_RUNS, write_log
@@ -91,7 +91,9 @@ def test_a_saved_report_and_another_runs_logs_add_up(tmp_path):
     pi, claude = FIXTURES / "pi/plain.latest", FIXTURES / "agents/claude-action"
     both, due = summarize(saved(tmp_path, "pi", pi), claude), summarize(pi, claude)
     assert figures(both) == pytest.approx(figures(due))
-    assert (both.agents, len(both.steps), len(both.runs)) == (due.agents, len(due.steps), 2)
+    assert both.agents == due.agents
+    assert len(both.steps) == len(due.steps)
+    assert len(both.runs) == 2
     assert summarize(write_log(tmp_path / "both.json", dump_report(both))) == both
 
 
@@ -103,7 +105,9 @@ def test_logs_replace_the_saved_report_of_their_own_run(tmp_path):
 def test_saved_reports_that_overlap_count_once_and_can_be_saved_again(tmp_path):
     reports = [saved(tmp_path, path.name, path) for path in (FIXTURES / "sequences/claude-resumed-json").iterdir()]
     together = summarize(*reports)
-    assert (round(together.estimated_cost_usd, 4), together.complete, len(together.runs)) == (0.1823, True, 3)
+    assert round(together.estimated_cost_usd, 4) == 0.1823
+    assert together.complete is True
+    assert len(together.runs) == 3
     assert summarize(*reversed(reports)) == together
     again = summarize(write_log(tmp_path / "all.json", dump_report(together)), *reports)
     assert figures(again) == pytest.approx(figures(together))

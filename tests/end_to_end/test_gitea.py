@@ -65,7 +65,8 @@ def test_patchmills_rewrite_needs_no_inputs(repo, tmp_path):
         file.write_bytes(file.read_bytes().replace(b"https://github.com/acme/demo/pull/", ours))
     job.upload("patchmill-sessions", runs)
     done = run_action(tmp_path, job.environ(tmp_path))
-    assert (done.outputs["pr-url"], done.warnings) == (pull["html_url"], [])
+    assert done.outputs["pr-url"] == pull["html_url"]
+    assert done.warnings == []
     assert "this pull request: $0.3240 over 2 runs" in repo.body(1)
 
 

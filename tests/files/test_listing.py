@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from runcost_action import limits, summarize
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.errors import DamagedLogError, InputError, LimitError
 from runcost_action.load import workers
 from tests.logs import FIXTURES, answer, codes, header, write_log, zip_of
@@ -50,7 +50,8 @@ def test_files_that_are_no_log_are_passed_over_and_counted(tmp_path, caplog):
     for name, content in (others | {"s.jsonl": SESSION}).items():
         write_log(tmp_path / name, content)
     caplog.set_level("INFO")
-    assert (summarize(tmp_path).estimated_cost_usd, codes(summarize(tmp_path))) == (1, [])
+    assert summarize(tmp_path).estimated_cost_usd == 1
+    assert codes(summarize(tmp_path)) == []
     assert "Other files passed over: 9." in caplog.text
 
 
@@ -104,7 +105,8 @@ def test_links_are_not_followed_and_one_that_leads_out_is_disclosed(tmp_path):
     assert codes(summarize(tmp_path / "logs")) == []
     (tmp_path / "logs/more").symlink_to(tmp_path / "outside")
     report = summarize(tmp_path / "logs")
-    assert (report.estimated_cost_usd, codes(report)) == (1, ["link"])
+    assert report.estimated_cost_usd == 1
+    assert codes(report) == ["link"]
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")

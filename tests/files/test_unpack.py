@@ -154,7 +154,9 @@ def test_a_corrupt_one_is_refused_alone_and_marked_beside_a_log(tmp_path, conten
         summarize(tmp_path)
     write_log(tmp_path / "s.jsonl", session(5))
     report = summarize(tmp_path)
-    assert (report.estimated_cost_usd, report.complete, codes(report)) == (0.5, False, ["compressed-log"])
+    assert report.estimated_cost_usd == 0.5
+    assert report.complete is False
+    assert codes(report) == ["compressed-log"]
 
 
 def test_endless_nesting_is_marked(tmp_path):

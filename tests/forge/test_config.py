@@ -64,13 +64,17 @@ def test_unusable_settings_are_refused_without_showing_secrets(environ, cause):
 )
 def test_on_a_laptop_the_url_picks_the_forge_and_its_token(environ, url, api, token):
     config = forge_config(environ, "", url)
-    assert (config.api_url, config.repository, config.token) == (api, "author/demo", token)
+    assert config.api_url == api
+    assert config.repository == "author/demo"
+    assert config.token == token
 
 
 def test_a_url_cannot_move_a_configured_forge():
     environ = REPOSITORY | TOKENS | {"GITHUB_SERVER_URL": "https://github.com"}
     config = forge_config(environ, "from-input", "https://forge.test/other/repo/pulls/1")
-    assert (config.api_url, config.repository, config.token) == ("https://api.github.com", "author/demo", "from-input")
+    assert config.api_url == "https://api.github.com"
+    assert config.repository == "author/demo"
+    assert config.token == "from-input"
 
 
 def test_tokens_stay_out_of_repr():

@@ -10,7 +10,7 @@ from runcost_action.forge.pull_requests import (
     issue_pull_request,
     workflow_pull_request,
 )
-from runcost_action.forge.records import Branch, PullRequest, Repository
+from runcost_action.forge.replies import Branch, PullRequest, Repository
 from tests.forge.client import Client, event, workflow_run
 from tests.lab.server import Reply, after, status
 

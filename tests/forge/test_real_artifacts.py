@@ -60,7 +60,8 @@ def test_ids_and_numbers_that_overlap_on_a_gitea_with_an_internal_address(logs, 
             client = Client(environ)
             urls = [f"{gitea.url.replace('127.0.0.1', 'localhost')}/{repo.name}/actions/runs/{n}" for n in (1, 2, 3)]
             assert [client.run(url).id for url in urls] == [2, 3, 4]
-            assert (client.run(1).id, client.run(4).id) == (2, 4)
+            assert client.run(1).id == 2
+            assert client.run(4).id == 4
             with pytest.raises(SettingError, match="both the id of"):
                 client.run(2)
             hosts = set()

@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from runcost_action import limits, summarize, summarize_spending
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.errors import DamagedLogError
 from tests.logs import FIXTURES, answer, codes, header, write_log
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from runcost_action import summarize
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.errors import NoUsageError
 from tests.logs import FIXTURES, answer, codes, header, write_log
 
@@ -54,7 +54,8 @@ def test_an_agent_that_is_not_read_is_named(tmp_path, agent, name, content):
 @pytest.mark.parametrize("sample", ["amp-stream", "cursor-stream"])
 def test_a_look_alike_in_claude_codes_own_file_is_not_counted(tmp_path, sample, order):
     report = summarize(write_log(tmp_path / "out.jsonl", *[CLAUDE, look_alike(sample)][::order]))
-    assert (report.estimated_cost_usd, codes(report)) == (COST, ["agent-not-read"])
+    assert report.estimated_cost_usd == COST
+    assert codes(report) == ["agent-not-read"]
 
 
 @pytest.mark.parametrize("content", [b"", b"\n", b"Error: no key\n", b'{"ty', lines({"error": 1}), lines(header())])
@@ -123,7 +124,8 @@ def test_a_cut_document_with_an_agents_signature_is_a_lower_bound(tmp_path, befo
     write_log(tmp_path / "claude.jsonl", CLAUDE)
     write_log(tmp_path / "gemini.log", before, (FIXTURES / "agents/gemini-json/stdout.log").read_bytes()[:400])
     report = summarize(tmp_path)
-    assert (report.complete, codes(report)) == (False, ["unreadable-log"])
+    assert report.complete is False
+    assert codes(report) == ["unreadable-log"]
 
 
 def test_codexs_plain_text_matters_only_without_its_rollout(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from runcost_action import summarize
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from tests.logs import FIXTURES, answer, header, write_log
 from tests.page.pages import AGENTS, TWO_STEPS, asked, called, calls, factory_events, factory_step, render, said
 

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from runcost_action.agents.factory.transcript import FactoryNarrator
+from runcost_action.agents.factory.narrator import FactoryNarrator
 from runcost_action.load import scan
 from runcost_action.page import steps, telling
 from tests.logs import FIXTURES, header, write_log, zip_of
@@ -55,7 +55,8 @@ def test_only_what_was_added_is_decoded(tmp_path, monkeypatch, name):
     assert page.snapshot() is before
     append(log, TWO_STEPS_LINES[20], TWO_STEPS_LINES[21][:50])
     page.snapshot()
-    assert (scanned, narrated) == ([len(TWO_STEPS_LINES[20])], [20])
+    assert scanned == [len(TWO_STEPS_LINES[20])]
+    assert narrated == [20]
 
 
 def test_a_last_line_counts_once_it_is_whole(tmp_path):

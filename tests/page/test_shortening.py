@@ -6,7 +6,7 @@ from math import fsum
 
 import pytest
 
-from runcost_action.agents.pi.transcript import PiNarrator
+from runcost_action.agents.pi.narrator import PiNarrator
 from runcost_action.page import narration, steps, telling
 from tests.logs import FIXTURES, header, write_log, zip_of
 from tests.page.pages import AGENTS, asked, called, calls, factory_step, render, said, steps_of, told, words

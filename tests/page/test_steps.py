@@ -107,7 +107,8 @@ def test_a_finished_claude_code_run_has_a_context_line(case, responses):
 def test_a_thinned_line_keeps_its_peak_and_ends():
     points = outline([10] * 4321 + [100] + [10] * 5000 + [50], 100, most=80).split()
     assert len(points) < 100
-    assert (points[0], points[-1]) == ("0,90.0", "100,50.0")
+    assert points[0] == "0,90.0"
+    assert points[-1] == "100,50.0"
     assert any(point.endswith(",0.0") for point in points)
 
 
@@ -226,7 +227,8 @@ def test_a_long_pause_does_not_take_the_whole_time_axis(tmp_path):
     (line,) = timelines(steps_of(write_log(tmp_path / "s.jsonl", header(), *answers)))
     assert [round(point.x) for point in line.points] == [47, 93, 100]
     assert [point.total for point in line.points] == [0.5, 1, 1.5]
-    assert (line.time_ticks[0].label, line.time_ticks[-1].label) == ("12:00", "12:59")
+    assert line.time_ticks[0].label == "12:00"
+    assert line.time_ticks[-1].label == "12:59"
 
 
 def test_many_responses_share_points_and_the_costliest_keeps_its_own(tmp_path):

@@ -13,16 +13,15 @@ import pytest
 from msgspec.structs import replace
 
 from runcost_action import summarize, summarize_spending
-from runcost_action.count import packing
 from runcost_action.count.budget import Verdict
 from runcost_action.count.cells import table_in
-from runcost_action.count.overlap import fold, shortened
-from runcost_action.count.saved import dump_report
+from runcost_action.count.overlap.settling import fold, shortened
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.count.sums import with_totals
-from runcost_action.forge.records import Branch, PullRequest, Repository
+from runcost_action.forge.replies import Branch, PullRequest, Repository
 from runcost_action.page.spending import render_spending_page
-from runcost_action.publish import ledger, repository
-from runcost_action.publish.records import record_comment
+from runcost_action.publish import encoding, ledger, repository
+from runcost_action.publish.hidden_comments import record_comment
 from runcost_action.render.markers import HISTORY
 from runcost_action.report import Cell, Origin, Run, Span
 from runcost_action.spend.groups import group
@@ -186,9 +185,9 @@ def test_an_edited_saved_report_does_not_stop_the_rest(tmp_path):
 def test_a_record_that_unpacks_to_far_more_than_its_size_is_refused():
     padded = msgspec.json.encode(RUNS[0])[:-1] + b" " * 500_000 + b"}"
     deflate = zlib.compressobj(wbits=-15)
-    assert packing.unpack(b64encode(deflate.compress(padded) + deflate.flush()).decode().rstrip("=")) is None
+    assert encoding.decode_run(b64encode(deflate.compress(padded) + deflate.flush()).decode().rstrip("=")) is None
 
 
 def test_our_own_record_unpacks_however_well_it_compresses():
     run = replace(RUNS[0], spans=(Span(cells=(Cell("build", "atlas", 1, 1, 0.5),)),) * 3000)
-    assert packing.unpack(packing.pack(run)).estimated_cost_usd == 1500
+    assert encoding.decode_run(encoding.encode_run(run)).estimated_cost_usd == 1500

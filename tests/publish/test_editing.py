@@ -109,14 +109,17 @@ def test_a_refusal_is_not_retried_and_changes_nothing(any_forge, waits, pr, chan
     any_forge.new_pr("Text")
     with pytest.raises(ForgeError, match=message):
         Client(any_forge.environ(), **changes).edit(str(pr).format(any_forge.name))
-    assert (any_forge.body(1), waits) == ("Text", [])
+    assert any_forge.body(1) == "Text"
+    assert waits == []
 
 
 def test_an_edit_is_three_requests_on_one_connection_and_sends_only_the_body(fake_forge, client):
     client.edit()
     read, write, check = fake_forge.requests
     assert (check.method, check.connection) == ("GET", read.connection)
-    assert (read.method, write.json, write.connection) == ("GET", {"body": "Text[cost]"}, read.connection)
+    assert read.method == "GET"
+    assert write.json == {"body": "Text[cost]"}
+    assert write.connection == read.connection
 
 
 def test_the_public_url_is_accepted_on_an_internal_address(fake_forge):
@@ -187,7 +190,8 @@ def test_a_job_stays_until_the_text_has_stopped_changing(fake_forge, client):
 def test_another_jobs_write_that_keeps_our_cost_is_left_alone(fake_forge, client):
     fake_forge.inject(after(lambda: fake_forge.set_body(1, "[cost][theirs]")), at=2)
     client.edit(edit=lambda body: "[cost]")
-    assert (fake_forge.body(1), len(fake_forge.writes)) == ("[cost][theirs]", 1)
+    assert fake_forge.body(1) == "[cost][theirs]"
+    assert len(fake_forge.writes) == 1
 
 
 def test_a_read_that_has_grown_old_is_not_written_back(fake_forge, client, clock):
@@ -206,7 +210,8 @@ def test_a_read_that_has_grown_old_is_not_written_back(fake_forge, client, clock
 def test_the_pause_grows_with_the_forges_delay(fake_forge, client, clock, delay, pause):
     fake_forge.inject(clock.taking(delay), lasting=True)
     client.edit()
-    assert (fake_forge.body(1), clock.pauses) == ("Text[cost]", [pytest.approx(pause)])
+    assert fake_forge.body(1) == "Text[cost]"
+    assert clock.pauses == [pytest.approx(pause)]
 
 
 def test_there_is_no_pause_without_a_write_or_after_a_conditional_one(fake_forgejo, clock):

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from runcost_action.errors import ForgeError, SettingError
 from runcost_action.forge import git as git_module
-from runcost_action.forge.records import Branch, PullRequest, Repository
+from runcost_action.forge.replies import Branch, PullRequest, Repository
 from runcost_action.publish import ledger as ledger_module
 from runcost_action.publish.ledger import Ledger, Record, owners
 from runcost_action.report import Cost, Origin, Run

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runcost_action import RunCostError, summarize
-from runcost_action.count.overlap import settle, shortened, total_of
+from runcost_action.count.overlap.settling import settle, shortened, total_of
 from tests.logs import FIXTURES
 from tests.publish.test_run_list import publish, total
 

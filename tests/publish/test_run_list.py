@@ -14,8 +14,8 @@ from runcost_action import Cost, summarize
 from runcost_action.count.sums import as_run, totals_of
 from runcost_action.errors import DescriptionError
 from runcost_action.publish.description import read_region, splice
+from runcost_action.publish.hidden_comments import RECORD, record_comment
 from runcost_action.publish.options import Options
-from runcost_action.publish.records import RECORD, record_comment
 from runcost_action.publish.revision import Revision
 from runcost_action.publish.run_list import read_runs
 from runcost_action.publish.run_table import counted
@@ -162,7 +162,8 @@ def test_marks_and_odd_currencies_survive_in_the_list(run):
 )
 def test_any_title_makes_a_row_that_reads_back(run, title):
     body = publish("", run(1, title=title, origin=Origin(run_url=LINK)), run(2, 2, title=title))
-    assert (usd(body), total(body).complete) == (3, True)
+    assert usd(body) == 3
+    assert total(body).complete is True
     assert re.findall(r'href="(.*?)"', visible(body)) == [LINK]
 
 
@@ -323,7 +324,8 @@ class TestABlockWithNoRecord:
         report = summarize(SEQUENCES / later)
         body = publish(block_alone(summarize(SEQUENCES / earlier)), report)
         assert visible(body) == visible(block_alone(report))
-        assert (usd(body), total(body).complete) == (report.estimated_cost_usd, True)
+        assert usd(body) == report.estimated_cost_usd
+        assert total(body).complete is True
 
     @pytest.mark.parametrize("between", [(), (PI,)])
     def test_is_never_added_to_a_run_that_may_hold_it(self, between):

@@ -146,7 +146,9 @@ def test_the_number_of_a_foreign_pull_request_is_not_recorded(fake_github, tmp_p
 def test_under_workflow_run_the_origin_is_the_triggering_run(fake_github, tmp_path):
     environ = workflow_run(tmp_path, fake_github.new_pr(), name="Review", html_url="https://forge.invalid/5")
     origin = place(fake_github, environ)
-    assert (origin.workflow, origin.job, origin.run_url) == ("Review", None, "https://forge.invalid/5")
+    assert origin.workflow == "Review"
+    assert origin.job is None
+    assert origin.run_url == "https://forge.invalid/5"
 
 
 def test_a_link_that_cannot_be_looked_up_is_left_out(fake_forgejo):

@@ -16,7 +16,7 @@ from runcost_action import summarize
 from runcost_action.agents.shared.session import Caveat
 from runcost_action.app.settings import parse_settings
 from runcost_action.count.budget import Verdict
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.errors import DescriptionError
 from runcost_action.publish.revision import Revision
 from runcost_action.render import markdown
@@ -102,7 +102,7 @@ def test_gitea_makes_no_link_mention_or_markup_of_any_name(repo, tmp_path):
 
 def test_our_own_notices_are_shown_as_written():
     names = [name for _, name, _ in pkgutil.walk_packages(runcost_action.__path__, "runcost_action.")]
-    modules = [importlib.import_module(name) for name in names if not name.endswith(("__main__", "price_library"))]
+    modules = [importlib.import_module(name) for name in names if not name.endswith(("__main__", "library"))]
     messages = {value.message for module in modules for value in vars(module).values() if isinstance(value, Caveat)}
     assert len(messages) > 20
     assert [message for message in messages if markdown.sentence(message) != message] == []

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from runcost_action import summarize
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.errors import InputError, NoUsageError
 from tests.logs import FIXTURES, TWO_RUNS, answer, codes, header, write_log, zip_of
 
@@ -86,8 +86,10 @@ def test_sessions_outside_any_run_are_left_out_with_a_notice(runs):
 
 def test_the_state_file_alone_gives_patchmills_total_with_a_notice(runs):
     report = summarize(runs / "issue-7.json")
-    assert (report.estimated_cost_usd, codes(report)) == (SECOND_COST, ["patchmill-total"])
-    assert (report.runs[0].id, report.pull_request) == (SECOND, "https://github.com/demo/demo/pull/8")
+    assert report.estimated_cost_usd == SECOND_COST
+    assert codes(report) == ["patchmill-total"]
+    assert report.runs[0].id == SECOND
+    assert report.pull_request == "https://github.com/demo/demo/pull/8"
 
 
 def test_the_planning_generations_state_file_is_read(tmp_path):
@@ -105,7 +107,8 @@ def test_logs_win_over_patchmills_saved_figures(runs, tmp_path):
 
 def test_a_run_that_only_finished_uses_the_saved_total_and_is_not_added_twice(runs):
     add_finish_only_run(runs)
-    assert (summarize(runs).estimated_cost_usd, codes(summarize(runs))[0]) == (SECOND_COST, "patchmill-total")
+    assert summarize(runs).estimated_cost_usd == SECOND_COST
+    assert codes(summarize(runs))[0] == "patchmill-total"
     assert summarize(runs, scope="pull-request").estimated_cost_usd == pytest.approx(0.57844875)
 
 

@@ -37,7 +37,8 @@ def test_the_issues_total_has_its_planning_run_and_no_retro(runs):
     assert report.estimated_cost_usd == pytest.approx(0.3239755)
     assert [stage.stage for stage in report.stages] == ["planning", "implementation"]
     assert [run.id for run in report.runs] == [PLANNING, IMPLEMENTATION]
-    assert (report.complete, codes(report)) == (True, ["outside-run"])
+    assert report.complete is True
+    assert codes(report) == ["outside-run"]
 
 
 def test_the_planning_pull_request_chooses_the_planning_run(runs):

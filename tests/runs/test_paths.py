@@ -54,7 +54,8 @@ def test_logs_with_no_stage_take_their_artifacts_name_only_among_several(tmp_pat
         report = count(read_sources(sources, Selection()), allow_partial=False, estimate_missing_cost=False).report
         return [stage.stage for stage in report.stages]
 
-    assert (stages(sources), stages(sources[:1])) == (["logs-a", "logs-b"], ["Agent run"])
+    assert stages(sources) == ["logs-a", "logs-b"]
+    assert stages(sources[:1]) == ["Agent run"]
 
 
 @pytest.mark.parametrize(("name", "stages"), [("logs.zip", ["build", "plan"]), ("upload.zip", ["logs"])])

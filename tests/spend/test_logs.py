@@ -4,7 +4,7 @@ from typing import get_args
 import pytest
 
 from runcost_action import RunCostError, summarize, summarize_spending
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.spend.spending import Grouping
 from tests.logs import FIXTURES, TWO_RUNS, answer, codes, header, write_log
 from tests.spend.months import Spent, sums, true_sums

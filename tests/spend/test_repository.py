@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from runcost_action import RunCostError, summarize, summarize_spending
 from runcost_action.app import cli, spend_action
 from runcost_action.app.result import Result
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.publish.options import Options
 from runcost_action.publish.revision import Revision
 from runcost_action.report import Origin
@@ -238,7 +238,9 @@ def test_the_action_gives_the_same_and_holds_a_budget(filled, tmp_path):
     step = run_action(tmp_path, filled.environ(), spend_action, **inputs)
     assert step.exit_status == 0
     assert step.status == "totalled"
-    assert (step.outputs["cost-usd"], step.outputs["runs"], step.outputs["over-budget"]) == ("30.0", "4", "true")
+    assert step.outputs["cost-usd"] == "30.0"
+    assert step.outputs["runs"] == "4"
+    assert step.outputs["over-budget"] == "true"
     assert sums(json.dumps(step.saved)) == {"2026-12": 14, "2027-01": 16}
     assert "**$30.00** · 4 runs" in step.summary
     assert "**Over budget:**" in step.summary

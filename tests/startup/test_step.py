@@ -63,7 +63,9 @@ def test_fail_on_decides_the_status_of_a_failed_start(warm, fail_on, status):
 def test_the_actions_own_status_passes_through(warm, status):
     warm.set_main(f"return {status}")
     step = warm.run()
-    assert (step.status, step.log, step.outputs) == (status, "", "")
+    assert step.status == status
+    assert step.log == ""
+    assert step.outputs == ""
 
 
 @pytest.mark.parametrize(

@@ -170,7 +170,7 @@ def _lacks_tokens(turn: Turn, share: Spent) -> bool:
 
 
 def _narrator(transcripts: Transcripts) -> Narrator:
-    from runcost_action.agents.acp.transcript import AcpNarrator
+    from runcost_action.agents.acp.narrator import AcpNarrator
 
     return AcpNarrator(transcripts)
 

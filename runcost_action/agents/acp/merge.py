@@ -1,12 +1,13 @@
 """The captures of one ACP session as one history, in which each turn appears once with what it added."""
 
 from bisect import bisect_right, insort
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from runcost_action.agents.acp.turns import Capture, Turn
+from runcost_action.agents.shared.grouping import linked
 from runcost_action.agents.shared.session import Damage
 
 Series = list[tuple[Turn, float]]  # One capture's readings of a running total.
@@ -107,17 +108,18 @@ def baselines(rooted: list[Series], floating: list[Series]) -> dict[Turn, Turn |
     one begins partway, and continues the highest counter that it is not below: 6, 7 would continue from the 5.
     """
     values = {turn: value for series in rooted + floating for turn, value in series}
-    linked: dict[Turn, list[Turn]] = defaultdict(list)
+    neighbours = {turn: [turn] for turn in values}  # Each turn, and those that it goes on from.
     from_zero = {series[0][0] for series in rooted if series}
     for series in rooted + floating:
         for (earlier, before), (later, after) in pairwise(series):
             if after < before:
                 from_zero.add(later)
             else:
-                linked[earlier].append(later)
-                linked[later].append(earlier)
+                neighbours[later].append(earlier)
     position = {turn: (value, index) for index, (turn, value) in enumerate(values.items())}
-    counters = [sorted(group, key=position.__getitem__) for group in _connected(list(values), linked)]
+    turns = list(neighbours)
+    groups = ([turns[index] for index in group] for group in linked(neighbours.values()))
+    counters = [sorted(group, key=position.__getitem__) for group in groups]
     counters.sort(key=lambda counter: (from_zero.isdisjoint(counter), position[counter[0]]))
     found: dict[Turn, Turn | None] = {}
     ends: list[Turn] = []  # The last reading of each counter that nothing continues yet, lowest first.
@@ -128,17 +130,3 @@ def baselines(rooted: list[Series], floating: list[Series]) -> dict[Turn, Turn |
         found.update((later, earlier) for earlier, later in pairwise(counter))
         insort(ends, counter[-1], key=values.__getitem__)
     return found
-
-
-def _connected(turns: list[Turn], linked: dict[Turn, list[Turn]]) -> Iterator[list[Turn]]:
-    seen: set[Turn] = set()
-    for first in turns:
-        if first not in seen:
-            group = [first]
-            seen.add(first)
-            for turn in group:  # It grows as we go.
-                for other in linked[turn]:
-                    if other not in seen:
-                        seen.add(other)
-                        group.append(other)
-            yield group

@@ -4,7 +4,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from runcost_action.agents.acp.messages import Body, Message, Reported, RequestId, U, Update, mentions_usage, unwrap
 from runcost_action.agents.shared.acp_quirks import SUBAGENT_ARGUMENT, currency_code
-from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.counts import COUNT_MISSING, Counts
 from runcost_action.files.records import Records
 from runcost_action.report import Cost
 
@@ -190,7 +190,7 @@ class _Scanner:
         by_model = (end.meta and end.meta.quota and end.meta.quota.model_usage) or []
         parts = [counts for entry in by_model if (counts := entry.token_count.disjoint()) is not None]
         if (end.usage and tokens is None) or len(parts) < len(by_model):
-            self._records.damaged("a token count is missing or null")
+            self._records.damaged(COUNT_MISSING)
         if parts and len(parts) == len(by_model):
             models = tuple(entry.model or "" for entry in by_model)
             return Ending(end.stop_reason, sum(parts, Counts()), models, self._records.offset)

@@ -1,29 +1,29 @@
 """What Claude Code's logs cannot show, and what to give run-cost instead."""
 
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 
 _ADD_TRANSCRIPTS = "Give run-cost `~/.claude/projects` as well."
 _ADD_OUTPUT = "Give run-cost its execution file or JSON output as well."
 
-NO_RESULT = gap(
+NO_RESULT = lower_bound(
     "claude-no-result",
     f"Claude Code's output ends without its totals, so its cost and some tokens are missing. {_ADD_TRANSCRIPTS}",
 )
-SUBAGENT_RUNNING = gap(
+SUBAGENT_RUNNING = lower_bound(
     "claude-subagent-running",
     f"Claude Code gave its result while a background subagent was still running. {_ADD_TRANSCRIPTS}",
 )
-PLACEHOLDERS = gap(
+PLACEHOLDERS = lower_bound(
     "claude-placeholders", f"Some responses in Claude Code's transcripts have no final output count. {_ADD_OUTPUT}"
 )
-NOT_IN_TRANSCRIPT = gap(
+NOT_IN_TRANSCRIPT = lower_bound(
     "claude-not-in-transcript", f"A compaction or a subagent is missing from Claude Code's transcripts. {_ADD_OUTPUT}"
 )
-PARENT_MISSING = gap(
+PARENT_MISSING = lower_bound(
     "claude-parent-missing",
     "A Claude Code subagent's transcript came without its session's. Give run-cost all of `~/.claude/projects`.",
 )
-BEYOND_TOTAL = gap(
+BEYOND_TOTAL = lower_bound(
     "claude-beyond-total",
     "Claude Code's recorded cost leaves out some responses in its logs, as it does when a killed run is resumed.",
 )

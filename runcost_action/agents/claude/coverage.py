@@ -5,10 +5,10 @@ from collections import defaultdict
 from itertools import accumulate
 from operator import itemgetter
 
-from runcost_action.agents.claude.parts import Response, sum_of, time_of, tokens_of
+from runcost_action.agents.claude.parts import Response, time_of, tokens_of
 from runcost_action.agents.claude.processes import Process
 from runcost_action.agents.claude.running_totals import find_earlier_spending
-from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, sum_of_models
 
 # The responses that no process has taken yet, by key.
 _Free = dict[str, Response]
@@ -87,8 +87,10 @@ def _take_earlier_history(recorded: list[Process], free: _Free) -> None:
 
     They are the history that a fork copied, or the first part of a log that was split into two files.
     """
+    if not recorded:
+        return
     by_session: dict[str, list[Response]] = defaultdict(list)
-    for response in free.values() if recorded else ():
+    for response in free.values():
         if not response.subagent:
             by_session[response.session].append(response)
     for process in recorded:
@@ -101,7 +103,7 @@ def _take_earlier_history(recorded: list[Process], free: _Free) -> None:
 
 def _take_if_room(process: Process, free: _Free, copies: list[Response]) -> list[Response]:
     responses = list({copy.key: free[copy.key] for copy in copies if copy.key in free}.values())
-    has_room = sum_of(process.share).covers(tokens_of(responses + process.carried + process.covered))
+    has_room = sum_of_models(process.share).covers(tokens_of(responses + process.carried + process.covered))
     return _take(free, responses) if has_room else []
 
 
@@ -171,7 +173,7 @@ def _pool(recorded: list[Process], unrecorded: list[Process]) -> None:
 
 def _set_apart_uncovered(process: Process, shown_by: dict[str, Process]) -> None:
     """A resume after a kill records only its own cost, although its transcript holds the killed attempt too."""
-    recorded = sum((sum_of(other.share) for other in (process, *process.pooled)), Counts())
+    recorded = sum((sum_of_models(other.share) for other in (process, *process.pooled)), Counts())
     excess = tokens_of(process.covered) - recorded
     if not excess:
         return

@@ -7,9 +7,9 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runcost_action.agents.claude.parts import ByModel, Init, Part, Response, Total, beyond, covers, sum_of, tokens_of
+from runcost_action.agents.claude.parts import Init, Part, Response, Total, beyond, covers, tokens_of
 from runcost_action.agents.shared.contract import Log
-from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.counts import ByModel, Counts, sum_of_models
 from runcost_action.files.listing import LogFile
 from runcost_action.report import Outcome
 
@@ -107,7 +107,7 @@ class Process(Struct, eq=False, gc=False):
         self.has_cost_state = not self.is_output
         self.outcome, self.subagent_running = total.outcome, total.subagent_running
         if models:
-            self.total, self.spent = models, sum_of(models)
+            self.total, self.spent = models, sum_of_models(models)
 
     def absorb(self, other: "Process") -> None:
         """Takes in another record of the same process. This one keeps its stage."""
@@ -165,8 +165,8 @@ def _is_same_process(process: Process, result: Total, *, after_init: bool) -> bo
     if not result.models:
         return not after_init or result.index is not None
     if result.added is not None:  # This also notices `/clear`, which restarts the count.
-        return sum_of(beyond(result.models, result.added)).tokens == process.spent.tokens
-    spent = sum_of(result.models)
+        return sum_of_models(beyond(result.models, result.added)).tokens == process.spent.tokens
+    spent = sum_of_models(result.models)
     if result.main_loop_only:
         return not after_init and (spent.cost or 0) >= (process.spent.cost or 0)
     if not covers(result.models, process.total):

@@ -7,9 +7,9 @@ A run, its resume and a fork of that print $0.08, $0.13 and $0.18. They spent $0
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from runcost_action.agents.claude.parts import ByModel, covers, tokens_of
+from runcost_action.agents.claude.parts import covers, tokens_of
 from runcost_action.agents.claude.processes import Process, size_of
-from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.counts import ByModel, Counts
 
 # A total continues one of the few just below it. Looking no further keeps a long history linear.
 _LOOK_BACK = 16

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from runcost_action.agents.claude.parts import ByModel, Ending, Init, Part, Response, Subagent, Total
+from runcost_action.agents.claude.parts import Ending, Init, Part, Response, Subagent, Total
 from runcost_action.agents.claude.records import ApiUsage, Entry, Event, Message, ModelUsage
-from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
+from runcost_action.agents.shared.counts import COUNT_MISSING, ONE_RESPONSE, ByModel, Counts
 from runcost_action.agents.shared.session import Pricing, epoch_ms
 from runcost_action.files.records import Records
 from runcost_action.report import Outcome
@@ -71,7 +71,7 @@ class _Collector:
             return
         key, usage, content, previous = message.id, message.usage, message.content, self.previous
         if usage is None or usage.input_tokens is None or usage.output_tokens is None:
-            self._records.damaged("a token count is missing or null")
+            self._records.damaged(COUNT_MISSING)
             return
         # Half of all lines only add a content block to the line before.
         if previous and previous.id == key and previous.usage == usage and previous.stop_reason == message.stop_reason:
@@ -247,7 +247,7 @@ def _result(records: Records[Event], event: Event) -> Total | None:
             output=usage.output_tokens,
         )
     elif usage and not by_model:
-        records.damaged("a token count is missing or null")
+        records.damaged(COUNT_MISSING)
     cost = event.total_cost_usd
     main_loop_only = not by_model and bool(cost or main_loop)
     counts = {"": replace(main_loop or Counts(), cost=cost)} if main_loop_only else _by_model(by_model)

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from runcost_action.agents.cline.narrator import MessagesNarrator, OutputNarrator
 from runcost_action.agents.cline.records import Line, Messages, Summary, scan_messages, scan_output, scan_summary
-from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.counts import sum_of
 from runcost_action.agents.shared.reconcile import reconcile
-from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage, gap
-from runcost_action.agents.shared.trace import Rules, Trace
-from runcost_action.agents.shared.work import sum_of
+from runcost_action.agents.shared.session import Caveat, Damage, Session, Usage, lower_bound
+from runcost_action.agents.shared.trace import Rules, Trace, size_of
 from runcost_action.files.records import Medium
 
 
@@ -27,7 +26,7 @@ NO_REASONING = Caveat(
     "Give run-cost the output of `cline --json` as well.",
     lowers_tokens=True,
 )
-MESSAGES_MISSING = gap(
+MESSAGES_MISSING = lower_bound(
     "cline-messages-missing",
     "A Cline session's summary shows more than its messages do. Give run-cost all of `~/.cline/data/sessions`.",
 )

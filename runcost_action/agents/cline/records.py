@@ -7,12 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.counts import ONE_RESPONSE, Amount, Count, Counts
-from runcost_action.agents.shared.session import epoch_ms, gap
+from runcost_action.agents.shared.session import epoch_ms, lower_bound
 from runcost_action.agents.shared.trace import ANY_MODEL, UNNAMED_PARENT, Subagent, Total, Trace, Turn
 from runcost_action.files.records import Records
 from runcost_action.report import Outcome
 
-EVENTS_MISSING = gap("cline-events-missing", "The totals in Cline's output show responses that the output lacks.")
+EVENTS_MISSING = lower_bound(
+    "cline-events-missing", "The totals in Cline's output show responses that the output lacks."
+)
 _OUTCOMES: dict[str, Outcome] = {
     "completed": "completed",
     "aborted": "cancelled",

@@ -320,7 +320,7 @@ def scan_exec(records: Records[ExecEvent]) -> list[Trace]:
                 traces[-1].total = Total({ANY_MODEL: event.usage.counts()}, is_running=True)
         elif item := event.item:
             if event.type == "item.completed" and item.type in EXEC_TOOLS:
-                turn.tool_calls = (turn.tool_calls or 0) + 1
+                turn.add_tool_calls(1)
             if item.tool == "spawn_agent":
                 turn.subagents += map(Subagent, item.receiver_thread_ids)
             if item.type == "collab_tool_call":

@@ -9,20 +9,19 @@ from msgspec.structs import replace
 from runcost_action.agents.copilot.events import COMPACTION_MISSING, Event, counts_by_model, scan_events, start_name
 from runcost_action.agents.copilot.figures import ModelTotal
 from runcost_action.agents.copilot.narrator import EventNarrator
-from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.contract import Agent, Format, Log
 from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.reconcile import reconcile
-from runcost_action.agents.shared.session import Damage, Session, epoch_ms, gap
-from runcost_action.agents.shared.trace import Rules, Total, Trace, Turn
-from runcost_action.agents.shared.work import grouped
+from runcost_action.agents.shared.session import Damage, Session, epoch_ms, lower_bound
+from runcost_action.agents.shared.trace import Rules, Total, Trace, Turn, size_of
 from runcost_action.files.records import Records
 
 RULES = Rules(
     name="Copilot CLI",
     totals_hold_subagents=True,
     totals_hold_side_calls=False,
-    no_usage=gap(
+    no_usage=lower_bound(
         "no-usage", "Copilot CLI's output has no token counts. Give run-cost `~/.copilot/session-state` as well."
     ),
 )

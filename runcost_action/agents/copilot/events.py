@@ -6,21 +6,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.copilot.figures import ModelTotal, Spent
-from runcost_action.agents.shared.counts import ONE_RESPONSE, Counts
-from runcost_action.agents.shared.session import UsageKind, epoch_ms, gap
+from runcost_action.agents.shared.counts import COUNT_MISSING, ONE_RESPONSE, ByModel, Counts, sum_of_models
+from runcost_action.agents.shared.session import UsageKind, epoch_ms, lower_bound
 from runcost_action.agents.shared.trace import UNNAMED_PARENT, Subagent, Total, Trace, Turn
 from runcost_action.files.records import Medium, Records
 from runcost_action.report import Outcome
 
-NO_TOTAL = gap(
+NO_TOTAL = lower_bound(
     "copilot-no-total",
     "A Copilot CLI session has no token counts, which older versions write only on a clean exit. "
     "Give run-cost its logs after it exits, or update Copilot CLI.",
 )
-COMPACTION_MISSING = gap(
+COMPACTION_MISSING = lower_bound(
     "copilot-compaction", "Copilot CLI compacted its context, and these logs may not hold all that this spent."
 )
-_NO_COUNTS = "a token count is missing or null"
 _MAIN = ""  # In place of a subagent's id.
 _OUTCOMES: dict[str, Outcome] = {
     **dict.fromkeys(("subagent.completed", "session.task_complete"), "completed"),
@@ -65,11 +64,11 @@ def start_name(started: int | None) -> str:
     return f"started {started}"
 
 
-def counts_by_model(metrics: dict[str, ModelTotal], trace: Trace, records: Records[Any]) -> dict[str, Counts]:
+def counts_by_model(metrics: dict[str, ModelTotal], trace: Trace, records: Records[Any]) -> ByModel:
     by_model = {}
     for model, total in metrics.items():
         if (counts := total.counts()) is None:
-            records.damaged(_NO_COUNTS)
+            records.damaged(COUNT_MISSING)
         else:
             by_model[model] = counts
     if any(total.bills_compactions for total in metrics.values()):
@@ -85,11 +84,11 @@ class _RunningTotal:
 
     def __init__(self) -> None:
         self._last = Counts()
-        self._base: dict[str, Counts] = {}
-        self._reached: dict[str, Counts] = {}
+        self._base: ByModel = {}
+        self._reached: ByModel = {}
 
-    def read(self, by_model: dict[str, Counts], own_output: int) -> Total:
-        reading = sum(by_model.values(), Counts())
+    def read(self, by_model: ByModel, own_output: int) -> Total:
+        reading = sum_of_models(by_model)
         carried_output = reading.output - own_output  # Near zero if the count started again, else near the last.
         if reading.prompt < self._last.prompt or carried_output < self._last.output / 2:
             self._base = self._reached
@@ -147,7 +146,7 @@ class _Process:
 
     def _spend(self, event: Event, spent: Spent, kind: UsageKind) -> None:
         if (counts := spent.counts()) is None:
-            self._records.damaged(_NO_COUNTS)
+            self._records.damaged(COUNT_MISSING)
             return
         turn, trace = self._turn(event), self.traces[event.agent_id or _MAIN]
         if kind == "response":

@@ -7,20 +7,19 @@ from msgspec.structs import replace
 
 from runcost_action.agents.droid.narrator import OutputNarrator, SessionNarrator
 from runcost_action.agents.droid.records import Event, Line, Settings, scan_output, scan_session, scan_settings
-from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.reconcile import reconcile
-from runcost_action.agents.shared.session import Damage, Session, gap
-from runcost_action.agents.shared.trace import Rules, Trace, Turn
-from runcost_action.agents.shared.work import grouped
+from runcost_action.agents.shared.session import Damage, Session, lower_bound
+from runcost_action.agents.shared.trace import Rules, Trace, Turn, size_of
 from runcost_action.files.lines import Probe
 from runcost_action.files.records import Medium
 
-_NO_USAGE = gap(
+_NO_USAGE = lower_bound(
     "droid-no-usage", "Droid's log has no usage. Give run-cost `~/.factory/sessions` with its `.settings.json` files."
 )
 RULES = Rules(name="Droid", no_usage=_NO_USAGE, not_recorded=_NO_USAGE)
-RESUMED = gap(
+RESUMED = lower_bound(
     "droid-resumed",
     "Several Droid outputs are of one session, and each was taken to include those before it. "
     "Give run-cost `~/.factory/sessions` as well.",

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from runcost_action.agents.shared.block_transcript import Block, tell_block
+from runcost_action.agents.shared.content_blocks import Block, tell_block
 from runcost_action.agents.shared.session import epoch_ms
 from runcost_action.agents.shared.transcript import Transcripts, text_of
 

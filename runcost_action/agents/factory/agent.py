@@ -12,8 +12,8 @@ from runcost_action.agents.factory import events, store
 from runcost_action.agents.factory.commands import commands_in
 from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.contract import Agent, BinaryFormat, Format, Log, Narrator
-from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, covered
-from runcost_action.agents.shared.session import Damage, RunInfo, Session, gap
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, joint_length
+from runcost_action.agents.shared.session import Damage, RunInfo, Session, lower_bound
 from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.listing import LogFile
 from runcost_action.report import USD, Context, Outcome
@@ -26,8 +26,8 @@ _OUTCOMES: dict[type, Outcome] = {
     events.RunCancelled: "cancelled",
 }
 
-CHILD_MISSING = gap("factory-child-missing", "A Factory run started child runs whose logs are missing.")
-START_MISSING = gap("factory-start-missing", "A Factory log begins partway through its run.")
+CHILD_MISSING = lower_bound("factory-child-missing", "A Factory run started child runs whose logs are missing.")
+START_MISSING = lower_bound("factory-start-missing", "A Factory log begins partway through its run.")
 
 
 class _Position(Struct):
@@ -142,7 +142,7 @@ def _session(run_id: str, step_id: str, step: _Step, project: str | None) -> Ses
     contexts = {seq: context for part in chunks for seq, context in part.contexts.items()}
     context = _latest(contexts)
     session_id = next((part.session_id for part in chunks if part.session_id), None)
-    chunk_count = covered((first, last + 1) for part in chunks for first, last in part.spans)
+    chunk_count = joint_length((first, last + 1) for part in chunks for first, last in part.spans)
     if finish:
         cost, context = finish.cost or cost, finish.context or context
         session_id, chunk_count = finish.session_id or session_id, finish.chunk_count or chunk_count
@@ -217,7 +217,7 @@ def _final_turn(tokens: Counts | None) -> Context | None:
 
 
 def _narrator(transcripts: Transcripts) -> Narrator:
-    from runcost_action.agents.factory.transcript import FactoryNarrator
+    from runcost_action.agents.factory.narrator import FactoryNarrator
 
     return FactoryNarrator(transcripts)
 

@@ -15,14 +15,14 @@ from runcost_action.agents.openhands.records import (
 )
 from runcost_action.agents.openhands.states import States, parent_of
 from runcost_action.agents.shared.contract import Agent, Format, Log
+from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.reconcile import reconcile
-from runcost_action.agents.shared.session import Damage, Session, gap
+from runcost_action.agents.shared.session import Damage, Session, lower_bound
 from runcost_action.agents.shared.trace import Rules, Trace, Turn
-from runcost_action.agents.shared.work import grouped
 from runcost_action.files.listing import LogFile
 from runcost_action.files.records import Medium
 
-NO_USAGE = gap(
+NO_USAGE = lower_bound(
     "no-usage",
     "OpenHands' events show responses whose token counts were not saved. Its CLI saves them only on a clean exit. "
     "Give run-cost all of `~/.openhands/conversations`.",

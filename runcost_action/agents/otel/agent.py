@@ -11,16 +11,16 @@ from runcost_action.agents.otel.narrator import SpanNarrator
 from runcost_action.agents.otel.spans import Line, Span, scan_spans
 from runcost_action.agents.shared.contract import Agent, Format, Log
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES
+from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.reconcile import reconcile
-from runcost_action.agents.shared.session import Damage, Session, Usage, gap
+from runcost_action.agents.shared.session import Damage, Session, Usage, lower_bound
 from runcost_action.agents.shared.trace import Rules, Subagent, Trace, Turn
-from runcost_action.agents.shared.work import grouped
 from runcost_action.files.listing import LogFile
 
 # A subagent shares its parent's id, because a copy of the file from before its span ended shows them as one session.
 RULES = Rules(name="OpenTelemetry", observer=True, totals_hold_subagents=True)
 
-SPANS_MISSING = gap(
+SPANS_MISSING = lower_bound(
     "otel-spans-missing",
     "The spans show calls to a model whose token counts are not among them. "
     "Give run-cost every span, and let the exporter finish before the process exits.",

@@ -13,7 +13,7 @@ from runcost_action.agents.shared.caveats import KILLED
 from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
 from runcost_action.agents.shared.measures import context_of, duration_ms, readings_of
-from runcost_action.agents.shared.session import Caveat, Damage, Session, gap
+from runcost_action.agents.shared.session import Caveat, Damage, Session, lower_bound
 from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.records import Medium
 from runcost_action.report import Outcome
@@ -32,7 +32,7 @@ TRANSCRIPT_ONLY = Caveat(
     "pi-transcript-only",
     "A subagent was counted from its transcript, because its session file is missing. Transcripts omit compactions.",
 )
-SUBAGENT_MISSING = gap(
+SUBAGENT_MISSING = lower_bound(
     "pi-subagent-missing",
     "A Pi subagent's log is missing or cut short. What its parent recorded, if anything, leaves out its compactions "
     "and its own subagents. Give run-cost the whole session folder.",
@@ -135,7 +135,7 @@ def _subagent_name(agent: str) -> str | None:
 
 
 def _narrator(transcripts: Transcripts) -> Narrator:
-    from runcost_action.agents.pi.transcript import PiNarrator
+    from runcost_action.agents.pi.narrator import PiNarrator
 
     return PiNarrator(transcripts)
 

@@ -15,7 +15,7 @@ class Family:
     """Which trace started which, and which subagents are missing.
 
     A launch is matched to its logs by a label, such as its run id, or else by its time and figures. With no log, it is
-    counted from the parent's record, unless a log that nobody claimed began during the call and so may be its own.
+    counted from the parent's record, unless a log that matches no launch began during the call and so may be its own.
     """
 
     def __init__(self, traces: list[PiTrace]) -> None:
@@ -26,7 +26,7 @@ class Family:
         if not (starts := _starts(traces)):
             return
         self._by_start = sorted((trace for trace in traces if trace.header.started), key=_started)
-        self._unclaimed_tokens: dict[PiTrace, int] = {}
+        self._unmatched_tokens: dict[PiTrace, int] = {}
         by_label = defaultdict(list)
         for trace in traces:
             for label in {trace.header.id, *trace.whole.labels, *labels_in(trace.log.file.name)}:
@@ -34,26 +34,26 @@ class Family:
         unmatched = []
         for parent, launch in starts:
             if logs := [log for label in launch.labels for log in by_label[label] if log is not parent]:
-                self._claim(logs, parent, launch)
+                self._match(logs, parent, launch)
             else:
                 unmatched.append((parent, launch))
-        unmatched = [start for start in unmatched if not self._claim_by_figures(*start)]
+        unmatched = [start for start in unmatched if not self._match_by_figures(*start)]
         for parent, launch in unmatched:
             self._settle(parent, launch)
         self.vouching = {*self.unlogged, *(parent for log, (parent, _) in self.start_of.items() if log.echoes)}
 
-    def _claim(self, logs: list[PiTrace], parent: PiTrace, launch: Launch) -> None:
+    def _match(self, logs: list[PiTrace], parent: PiTrace, launch: Launch) -> None:
         """A resumed subagent has one log and several launches, which together must not exceed it."""
         for log in logs:
             self.start_of.setdefault(log, (parent, launch))
-            if log not in self._unclaimed_tokens:
-                self._unclaimed_tokens[log] = sum(u.prompt + u.output for u in (*log.usage, *log.whole.echoes))
-        fullest = max(logs, key=self._unclaimed_tokens.__getitem__)
-        self._unclaimed_tokens[fullest] -= launch.spent.tokens if launch.spent else 0
-        if self._unclaimed_tokens[fullest] < 0:
+            if log not in self._unmatched_tokens:
+                self._unmatched_tokens[log] = sum(u.prompt + u.output for u in (*log.usage, *log.whole.echoes))
+        fullest = max(logs, key=self._unmatched_tokens.__getitem__)
+        self._unmatched_tokens[fullest] -= launch.spent.tokens if launch.spent else 0
+        if self._unmatched_tokens[fullest] < 0:
             self.lacking.add(parent)
 
-    def _claim_by_figures(self, parent: PiTrace, launch: Launch) -> bool:
+    def _match_by_figures(self, parent: PiTrace, launch: Launch) -> bool:
         """Some extensions name no log. One that began during the call and spent the very same is the subagent's."""
         if not launch.spent:
             return False

@@ -5,7 +5,7 @@ from runcost_action.agents.qwen.narrator import ChatNarrator, OutputNarrator
 from runcost_action.agents.qwen.output import Event, scan_output
 from runcost_action.agents.shared.contract import Format
 from runcost_action.agents.shared.reconcile import reconciled_agent
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 from runcost_action.agents.shared.trace import Rules
 from runcost_action.files.lines import Probe
 from runcost_action.files.records import Medium
@@ -20,7 +20,7 @@ RULES = Rules(
         "A Qwen Code result totals more than its own responses. The rest was spent by subagents or compactions, "
         f"perhaps on other models, or before a resume or fork. {_ADD_CHATS}",
     ),
-    possible_fork=gap(
+    possible_fork=lower_bound(
         "qwen-possible-fork",
         f"A Qwen Code result may include another session in these logs, so only its own responses count. {_ADD_CHATS}",
     ),

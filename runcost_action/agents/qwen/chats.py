@@ -3,12 +3,12 @@
 from msgspec import Struct, field
 
 from runcost_action.agents.qwen.output import counts_of
-from runcost_action.agents.shared.counts import ONE_RESPONSE, Count, Counts
-from runcost_action.agents.shared.session import UsageKind, epoch_ms, gap
+from runcost_action.agents.shared.counts import COUNT_MISSING, ONE_RESPONSE, Count, Counts
+from runcost_action.agents.shared.session import UsageKind, epoch_ms, lower_bound
 from runcost_action.agents.shared.trace import Subagent, Trace, Turn
 from runcost_action.files.records import Records
 
-CHAT_MISSING = gap(
+CHAT_MISSING = lower_bound(
     "qwen-chat-missing",
     "A Qwen Code subagent's log came without its session's chat. Give run-cost all of `~/.qwen/projects`.",
 )
@@ -115,7 +115,7 @@ class _Chat:
 
     def _add_response(self, line: Line, event: _Telemetry) -> None:
         if event.input_token_count is None or event.output_token_count is None:
-            self._records.damaged("a token count is missing or null")
+            self._records.damaged(COUNT_MISSING)
             return
         counts = counts_of(
             prompt=event.input_token_count,

@@ -2,7 +2,7 @@
 
 import re
 
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 
 CLAUDE = "Claude Code"
 OPENCODE = "opencode"
@@ -13,13 +13,13 @@ _NAMES = {"claude": CLAUDE, "opencode": OPENCODE, "codex": CODEX, "gemini": "Gem
 # Both agents start a subagent with a tool call that has this argument.
 SUBAGENT_ARGUMENT = re.compile(rb'[{,]\s*\\?"subagent_type\\?"')
 
-UNFINISHED = gap("unfinished", "A step is still running or was killed, so its latest spending may be missing.")
-NO_USAGE = gap("step-without-usage", "A step ended without reporting all that it spent.")
+UNFINISHED = lower_bound("unfinished", "A step is still running or was killed, so its latest spending may be missing.")
+NO_USAGE = lower_bound("step-without-usage", "A step ended without reporting all that it spent.")
 LAST_CALL_ONLY = {
     agent: Caveat("last-call-only", f"{agent}'s token counts cover only each turn's last call.", lowers_tokens=True)
     for agent in (OPENCODE, CODEX)
 }
-SUBAGENT_COST = gap("subagent-cost", "An opencode step ran subagents, which opencode leaves out of its cost.")
+SUBAGENT_COST = lower_bound("subagent-cost", "An opencode step ran subagents, which opencode leaves out of its cost.")
 SUBAGENT_TOKENS = Caveat(
     "subagent-tokens", "A step ran subagents, which are in its cost but not in its token counts.", lowers_tokens=True
 )

@@ -1,20 +1,20 @@
 """What any agent's logs may fail to show."""
 
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 
-KILLED = gap("killed", "A run was killed or is still going, so its last response may be missing.")
+KILLED = lower_bound("killed", "A run was killed or is still going, so its last response may be missing.")
 INHERITED = Caveat(
     "inherited", "History copied from a session outside these logs was left out: another run paid for it."
 )
-NO_USAGE = gap(
+NO_USAGE = lower_bound(
     "no-usage", "A log shows work but not its token counts. Give run-cost the agent's own session files too."
 )
 NO_MODEL = Caveat("no-model", "A log does not name its model. Give run-cost the agent's own session files too.")
-SUBAGENT_MISSING = gap(
+SUBAGENT_MISSING = lower_bound(
     "subagent-missing",
     "A session ran subagents whose usage is not in these logs. Give run-cost their session files too.",
 )
-UNMATCHED = gap(
+UNMATCHED = lower_bound(
     "unmatched",
     "Some session files could not be matched to an output, and were taken to be part of its total. "
     "Give run-cost every output and all the session files.",

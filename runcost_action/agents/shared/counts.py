@@ -12,6 +12,7 @@ from runcost_action.report import USD, Cost
 LARGEST_FIGURE = 2**53
 Count = Annotated[int, Meta(ge=0, le=LARGEST_FIGURE)]
 Amount = Annotated[float, Meta(ge=0, le=LARGEST_FIGURE)]
+COUNT_MISSING = "a token count is missing or null"  # For `Records.damaged`.
 
 USD_PER_AI_CREDIT = 0.01  # GitHub's unit, by definition.
 
@@ -126,11 +127,22 @@ class Counts(Struct, frozen=True, array_like=True, gc=False):
         )
 
 
-def covered(spans: Iterable[tuple[int, int]]) -> int:
-    """The length of spans that may overlap, each from its start up to its end."""
+def joint_length(intervals: Iterable[tuple[int, int]]) -> int:
+    """The length of intervals that may overlap, each from its start up to its end."""
     length, reached = 0, None
-    for start, end in sorted(spans):
+    for start, end in sorted(intervals):
         start = start if reached is None else max(start, reached)
         reached = max(start, end)
         length += reached - start
     return length
+
+
+def sum_of(usage: Iterable[Usage]) -> Counts:
+    return sum(map(Counts.of, usage), Counts())
+
+
+ByModel = dict[str, Counts]  # "" is a model that the log does not name.
+
+
+def sum_of_models(models: ByModel) -> Counts:
+    return sum(models.values(), Counts())

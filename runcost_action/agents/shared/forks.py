@@ -2,10 +2,9 @@
 
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.counts import Counts, sum_of
 from runcost_action.agents.shared.session import Caveat
 from runcost_action.agents.shared.trace import Rules, Trace
-from runcost_action.agents.shared.work import sum_of
 
 
 def settled_forks(rules: Rules, traces: list[Trace]) -> dict[Trace, Trace]:

@@ -2,10 +2,9 @@
 
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.claims import size_of
 from runcost_action.agents.shared.contract import Log
-from runcost_action.agents.shared.trace import Trace
-from runcost_action.agents.shared.work import grouped
+from runcost_action.agents.shared.grouping import grouped
+from runcost_action.agents.shared.trace import Trace, size_of
 
 Logs = dict[Trace, Log[Trace]]
 

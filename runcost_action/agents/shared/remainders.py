@@ -2,28 +2,25 @@
 
 from collections.abc import Iterable
 
-from runcost_action.agents.shared.claims import size_of
-from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, ByModel, Counts, sum_of_models
 from runcost_action.agents.shared.session import Usage
-from runcost_action.agents.shared.trace import ANY_MODEL, Rules, Total, Trace
+from runcost_action.agents.shared.trace import ANY_MODEL, Rules, Total, Trace, size_of
 from runcost_action.agents.shared.work import Work, in_totals, is_in_totals
-
-ByModel = dict[str, Counts]
 
 _ROUNDING = 1e-9  # An agent adds costs in another order than we do.
 
 
-def add_process_total(rules: Rules, output: Work, total: Total, claimed: list[Work]) -> None:
-    """For a total that starts at zero with each process. `claimed` are the turns of history that the process ran."""
-    shown = _by_model({}, in_totals(rules, [output, *claimed]))
+def add_process_total(rules: Rules, output: Work, total: Total, assigned: list[Work]) -> None:
+    """For a total that starts at zero with each process. `assigned` are the turns of history that the process ran."""
+    shown = _by_model({}, in_totals(rules, [output, *assigned]))
     shows_responses = any(turn.usage for turn in output.trace.turns)
     holds_shown = _holds(total.by_model, shown)
     # Turns that an output does not show were only inferred to be its own. If its total contradicts them, it wins.
     is_contradicted = bool(total.sum) and not shows_responses and not holds_shown
-    if is_contradicted or (holds_shown and _only_total_has_cost(rules, total, [output, *claimed])):
-        _cover(rules, [output, *claimed])
+    if is_contradicted or (holds_shown and _only_total_has_cost(rules, total, [output, *assigned])):
+        _cover(rules, [output, *assigned])
         shown = {}
-    at = output.started or (claimed[0].started if claimed else None)
+    at = output.started or (assigned[0].started if assigned else None)
     output.usage += _usage(output.trace, total, _beyond(total.by_model, shown), output.trace.model, at)
 
 
@@ -34,12 +31,12 @@ def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], la
     responses worth $0.12 by the end of the second stage, then the second total adds only $0.01 to them.
     """
     position = {turn: index for index, turn in enumerate(turns)}
-    last_claimed = {turn.home: index for index, turn in enumerate(turns) if turn.turn.usage}
+    last_assigned = {turn.home: index for index, turn in enumerate(turns) if turn.turn.usage}
     known: ByModel = {}
     model, passed = None, 0
     for trace in sorted(holders, key=lambda trace: (size_of(trace), not trace.is_output)):
         work = last_work[trace]
-        own_end = position.get(work) if work.turn.usage and not trace.is_output else last_claimed.get(trace)
+        own_end = position.get(work) if work.turn.usage and not trace.is_output else last_assigned.get(trace)
         end = len(turns) if own_end is None else max(own_end + 1, passed)
         assert trace.total is not None
         since = turns[passed:end]
@@ -61,7 +58,7 @@ def add_running_totals(rules: Rules, turns: list[Work], holders: list[Trace], la
 def _with_turns(rules: Rules, known: ByModel, turns: list[Work]) -> ByModel:
     for turn in turns:
         known = _by_model(known, in_totals(rules, [turn]))
-        if turn.turn.reached and turn.turn.reached.tokens > _sum(known).tokens:  # A fork starts above zero.
+        if turn.turn.reached and turn.turn.reached.tokens > sum_of_models(known).tokens:  # A fork starts above zero.
             known = {ANY_MODEL: turn.turn.reached}
     return known
 
@@ -84,7 +81,7 @@ def _beyond(total: ByModel, known: ByModel) -> ByModel:
     if ANY_MODEL not in total and known.keys() <= total.keys():
         return {model: _difference(counts, known.get(model, Counts())) for model, counts in total.items()}
     model = next(iter(total)) if len(total) == 1 else ANY_MODEL
-    return {model: _difference(_sum(total), _sum(known))}
+    return {model: _difference(sum_of_models(total), sum_of_models(known))}
 
 
 def _difference(total: Counts, known: Counts) -> Counts:
@@ -98,7 +95,7 @@ def _difference(total: Counts, known: Counts) -> Counts:
 
 def _holds(total: ByModel, shown: ByModel) -> bool:
     if ANY_MODEL in total:
-        return _sum(total).covers(_sum(shown))
+        return sum_of_models(total).covers(sum_of_models(shown))
     return all(total.get(model, Counts()).covers(counts) for model, counts in shown.items())
 
 
@@ -124,7 +121,3 @@ def _by_model(start: ByModel, usage: Iterable[Usage]) -> ByModel:
         model = spent.model or ANY_MODEL
         sums[model] = sums.get(model, Counts()) + Counts.of(spent)
     return sums
-
-
-def _sum(by_model: ByModel) -> Counts:
-    return sum(by_model.values(), Counts())

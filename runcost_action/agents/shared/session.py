@@ -72,7 +72,7 @@ class Caveat(Struct, frozen=True):
     lowers_tokens: bool = False
 
 
-def gap(code: str, message: str) -> Caveat:
+def lower_bound(code: str, message: str) -> Caveat:
     """Spending that the log cannot show: both cost and tokens become lower bounds."""
     return Caveat(code, message, lowers_cost=True, lowers_tokens=True)
 

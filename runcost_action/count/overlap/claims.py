@@ -10,19 +10,19 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import Literal
 
-from runcost_action.count.bundles import join_bundled
+from runcost_action.agents.shared.grouping import linked
 from runcost_action.count.cells import cost_in, is_spending, merged, split, tokens_in
-from runcost_action.count.forks import take_out_forked_history
-from runcost_action.count.groups import linked
-from runcost_action.count.observed_runs import name_bare_totals, take_out_observed
-from runcost_action.count.spans import (
+from runcost_action.count.overlap.bundles import join_bundled
+from runcost_action.count.overlap.forks import take_out_forked_history
+from runcost_action.count.overlap.observed_runs import name_bare_totals, take_out_observed
+from runcost_action.count.overlap.spans import (
     FROM_THE_START,
     Claim,
     are_apart_in_time,
     sessions_in,
     spent_after,
 )
-from runcost_action.count.subagents import join_subagents, name_subagents
+from runcost_action.count.overlap.subagents import join_subagents, name_subagents
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import Cell, Span
 

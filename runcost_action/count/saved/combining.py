@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Caveat
 from runcost_action.count import notices
-from runcost_action.count.cells import table_in
+from runcost_action.count.cells import with_marks
 from runcost_action.count.logged_runs import cells_for
-from runcost_action.count.overlap import Share, settle
-from runcost_action.count.same_run import size_of
-from runcost_action.count.saved import load_reports, runs_of
-from runcost_action.count.sums import add_tables, add_up, as_report, with_totals
+from runcost_action.count.overlap.same_run import size_of
+from runcost_action.count.overlap.settling import Share, settle
+from runcost_action.count.saved.reports import load_reports, runs_of
+from runcost_action.count.sums import add_tables, as_report
 from runcost_action.files.listing import LogFile
 from runcost_action.report import Report, Run, Span
 
@@ -24,13 +24,13 @@ def with_saved_reports(logs: Report, files: list[tuple[LogFile, bytes]], caveats
     if not cells_for(caveats) or logs.runs:
         return report
     said = dict.fromkeys([*report.notices, *notices.published(caveats)])
-    marked = with_totals(report, add_up([report, table_in(cells_for(caveats))]))
+    marked = with_marks(report, cells_for(caveats))
     return replace(marked, runs=tuple(_marked(run, caveats) for run in report.runs), notices=tuple(said))
 
 
 def _marked(run: Run, caveats: list[Caveat]) -> Run:
     marks = cells_for(caveats)
-    run = with_totals(run, add_up([run, table_in(marks)]))
+    run = with_marks(run, marks)
     return replace(run, spans=(*run.spans, Span(cells=marks))) if run.spans else run
 
 

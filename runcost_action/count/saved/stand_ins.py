@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.session import Caveat, Session
-from runcost_action.count.cells import table_in
+from runcost_action.count.cells import with_marks
 from runcost_action.count.logged_runs import cells_for, described_by
-from runcost_action.count.saved import load_report
-from runcost_action.count.sums import add_up, as_run, with_totals
+from runcost_action.count.saved.reports import load_report
+from runcost_action.count.sums import as_run
 from runcost_action.load.reading import Reading
 from runcost_action.report import Run, Table
 from runcost_action.runs.choosing import Choice
@@ -25,7 +25,7 @@ def stand_ins(reading: Reading, sessions: list[Session], logged: list[Run], cave
             continue
         table = load_report("Patchmill's state file", info.saved_report)
         if logged_rows.isdisjoint(_rows(table)):  # Otherwise another path has the sessions behind it.
-            run = with_totals(as_run(table), add_up([table, table_in(cells_for(caveats))]))
+            run = with_marks(as_run(table), cells_for(caveats))
             runs[info.issue, info.id or table] = described_by(replace(run, agents=(AGENT,)), info)
     return list(runs.values())
 

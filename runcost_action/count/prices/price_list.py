@@ -12,9 +12,9 @@ from contextlib import suppress
 import msgspec
 
 from runcost_action.agents.shared.session import Usage
-from runcost_action.count.models import published_name
-from runcost_action.count.rates import Rates
-from runcost_action.count.schedule import Quote, Schedule, quote
+from runcost_action.count.model_names import published_name
+from runcost_action.count.prices.rates import Rates
+from runcost_action.count.prices.schedule import Quote, Schedule, quote
 
 _FOLDER = os.path.dirname(__file__)
 CACHE_FILE = os.path.join(_FOLDER, "__pycache__", "list-prices.json")
@@ -79,7 +79,7 @@ class PriceList:
         self._cache = self._cache or _read_cache()
         key, schedules = f"{tier} {model}", self._cache.schedules
         if key not in schedules:
-            from runcost_action.count.price_library import schedule_of
+            from runcost_action.count.prices.library import schedule_of
 
             schedules[key] = schedule_of(model, tier)
             if len(schedules) <= _MOST_CACHED:
@@ -93,7 +93,7 @@ def _read_cache() -> _Cache:
     library = find_spec("genai_prices")
     if library is None or library.origin is None:
         raise ImportError("genai-prices is not installed.")
-    sources = os.path.join(os.path.dirname(library.origin), "data.py"), os.path.join(_FOLDER, "price_library.py")
+    sources = os.path.join(os.path.dirname(library.origin), "data.py"), os.path.join(_FOLDER, "library.py")
     made_from: list[int] = []
     with suppress(OSError, msgspec.DecodeError):
         for status in map(os.stat, sources):

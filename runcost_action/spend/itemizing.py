@@ -12,8 +12,8 @@ from runcost_action.count import notices
 from runcost_action.count.accounts import Counted, count_logs
 from runcost_action.count.cells import cells_of, is_spending, merged, split
 from runcost_action.count.logged_runs import cells_for
-from runcost_action.count.overlap import Share, settle
-from runcost_action.count.saved import is_valid, load_reports, runs_of
+from runcost_action.count.overlap.settling import Share, settle
+from runcost_action.count.saved.reports import load_reports, runs_of
 from runcost_action.count.sums import add_tables
 from runcost_action.count.tally import Tally, tally
 from runcost_action.load.reading import Reading
@@ -35,14 +35,11 @@ def itemize(
 ) -> tuple[list[Item[Period]], list[Notice]]:
     """`period_of` is given epoch milliseconds. Damage only marks the items. They add up to the report's total."""
     counted = count_logs(reading, allow_partial=True, estimate_missing_cost=estimate_missing_cost, for_report=False)
-    tallies = [each for _, group in counted.groups for each in group]
+    tallies = counted.tallies
     logged = counted.runs[: len(counted.groups)]
-    valid = [(file, text) for file, text in reading.saved_reports if is_valid(text)]
-    reports = load_reports(valid)
-    saved = [*counted.runs[len(logged) :], *(run for report in reports for run in runs_of(report))]
+    reports = load_reports(reading.saved_reports)
+    saved = [*counted.stand_ins, *(run for report in reports for run in runs_of(report))]
     caveats = list(counted.caveats)
-    if len(valid) < len(reading.saved_reports):
-        caveats.append(notices.INVALID_REPORT)
     if not saved and not any(each.sums for each in tallies):
         raise no_usage_error(reading, [each.session for each in tallies], caveats)
 
@@ -64,7 +61,7 @@ def itemize(
     if marks := cells_for(caveats):  # What could not be read may belong to any period.
         items = [replace(item, cells=(*item.cells, *marks)) for item in items]
     caveats += [caveat for each in tallies for caveat in each.session.caveats]
-    if len(counted.runs) > len(logged):
+    if counted.stand_ins:
         caveats.append(notices.FROM_STATE)
     caveats += notices.on_figures(add_tables(logged), tallies, counted.why_no_cost)
     said = [*notices.published(caveats), *(notice for report in reports for notice in report.notices)]

@@ -14,6 +14,7 @@ _LOCATION = re.compile(
 _SERVER = re.compile(r"\A.*?://(?:.*@(?=[^/]*[./]|[^/]*:\d|[a-z-]+\Z))?[^/]*", re.DOTALL | re.IGNORECASE)
 _QUERY = re.compile(r"[?#;&][\w.-]+=.*|#accounts/.*", re.DOTALL)
 _FINE_TUNED = re.compile(r"\b(ft:[^:]+):.*", re.DOTALL)  # ft:gpt-4o:my-company:suffix:id
+_DATE = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d)\Z")
 _NOT_A_MODEL = re.compile(
     r""":.*@ | @[\w-]+\.\w                             # user:secret@host, ann@acme.example
     | \A[\w-]+(?:\.[\w-]+){2,}:\d{2,5}\Z               # 10.0.0.5:8000
@@ -33,3 +34,8 @@ def published_name(model: str | None) -> str:
         name = "" if is_owner else path[-1]
     name = _FINE_TUNED.sub(r"\1", name)
     return UNKNOWN_MODEL if not name or _NOT_A_MODEL.search(name) else name
+
+
+def model_stem(model: str | None) -> str:
+    """`anthropic/claude-sonnet-4.5` and `claude-sonnet-4-5-20250929` are both `claude-sonnet-4-5`."""
+    return _DATE.sub("", (model or "").lower().rpartition("/")[2]).replace(".", "-")

@@ -17,8 +17,8 @@ from genai_prices.types import (
     TimeOfDateConstraint,
 )
 
-from runcost_action.count.rates import MILLION, Rates
-from runcost_action.count.schedule import Band, Schedule
+from runcost_action.count.prices.rates import MILLION, Rates
+from runcost_action.count.prices.schedule import Band, Schedule
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _DAY = timedelta(days=1)

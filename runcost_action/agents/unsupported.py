@@ -6,26 +6,28 @@ from collections.abc import Callable
 from msgspec import Raw
 
 from runcost_action.agents.shared.contract import Format, Reader
-from runcost_action.agents.shared.session import Caveat, gap
+from runcost_action.agents.shared.session import Caveat, lower_bound
 from runcost_action.files.lines import Probe
 from runcost_action.files.listing import SQLITE
 from runcost_action.files.records import Medium
 
 
 def _not_read(agent: str) -> Caveat:
-    return gap("agent-not-read", f"Some logs are from {agent}, which run-cost does not read.")
+    return lower_bound("agent-not-read", f"Some logs are from {agent}, which run-cost does not read.")
 
 
 CURSOR, AMP, GOOSE, AIDER = map(_not_read, ("Cursor", "Amp", "Goose", "Aider"))
-EARLY_CODEX = gap("agent-not-read", "Some logs are from an early version of Codex, which run-cost does not read.")
-CODEX_TEXT = gap(
+EARLY_CODEX = lower_bound(
+    "agent-not-read", "Some logs are from an early version of Codex, which run-cost does not read."
+)
+CODEX_TEXT = lower_bound(
     "codex-plain-text", "Codex's plain-text output lacks full token counts. Give run-cost its `sessions` folder."
 )
-FACTORY_CONSOLE = gap(
+FACTORY_CONSOLE = lower_bound(
     "factory-console",
     "Factory's console output names no run and is not read. Give run-cost `events.ndjson` or `factory.db`.",
 )
-OPENCODE_DATABASE = gap(
+OPENCODE_DATABASE = lower_bound(
     "opencode-database",
     "opencode's database was not read. It holds credentials, so do not share it: "
     "give run-cost an export of each session, made with `--sanitize`.",

@@ -27,7 +27,7 @@ _FIGURES = {"promptTokens": None, "outputTokens": None, "estimatedCostUsd": None
 _FROM_SPANS = {*_FIGURES, "costs", "complete", "tokensComplete", "listPrice", "unpriced"}
 
 
-def pack(run: Run) -> str:
+def encode_run(run: Run) -> str:
     """Base64. The figures of a run with spans are left out, since they are the spans' sum."""
     fields = msgspec.to_builtins(replace(run, stages=()) if run.spans else run)
     kept = {
@@ -37,12 +37,12 @@ def pack(run: Run) -> str:
     }
     stored = msgspec.json.encode(kept)
     text = _deflated(stored, zlib.Z_DEFAULT_STRATEGY)
-    # Huffman coding alone shrinks nothing more than eightfold, so `unpack` accepts it.
+    # Huffman coding alone shrinks nothing more than eightfold, so `decode_run` accepts it.
     return text if len(stored) < _most_unpacked(text) else _deflated(stored, zlib.Z_HUFFMAN_ONLY)
 
 
-def unpack(text: str) -> Run | None:
-    """None if the text is not a packed run."""
+def decode_run(text: str) -> Run | None:
+    """None if the text is not an encoded run."""
     inflate = zlib.decompressobj(_RAW_DEFLATE, zdict=_WORDS)
     try:
         stored = inflate.decompress(binascii.a2b_base64(text + "=="), _most_unpacked(text))
@@ -62,5 +62,5 @@ def _deflated(stored: bytes, strategy: int) -> str:
 
 
 def _most_unpacked(text: str) -> int:
-    """Deflate can grow a thousandfold, so without a limit one description could unpack to gigabytes."""
+    """Deflate can grow a thousandfold, so without a limit one description could grow to gigabytes."""
     return 1000 + 15 * len(text)

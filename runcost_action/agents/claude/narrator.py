@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from runcost_action.agents.claude.scan import SIDECHAIN
-from runcost_action.agents.shared.block_transcript import Block
+from runcost_action.agents.shared.content_blocks import Block
 from runcost_action.agents.shared.session import epoch_ms
 from runcost_action.agents.shared.transcript import ToolState, Transcript, Transcripts, text_of
 

@@ -8,11 +8,11 @@ from math import inf
 from msgspec.structs import replace
 
 from runcost_action.agents.claude import caveats
-from runcost_action.agents.claude.parts import Response, Subagent, sum_of, time_of, tokens_of
+from runcost_action.agents.claude.parts import Response, Subagent, time_of, tokens_of
 from runcost_action.agents.claude.processes import Process
 from runcost_action.agents.shared import measures
 from runcost_action.agents.shared.caveats import KILLED
-from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.counts import Counts, sum_of_models
 from runcost_action.agents.shared.session import Caveat, Pricing, Session, Usage
 from runcost_action.files.listing import LogFile
 from runcost_action.report import Outcome
@@ -21,7 +21,7 @@ NAME = "Claude Code"
 _SUBAGENT_TYPE = re.compile(r"[\w:-]{1,40}")  # Anything else may be private, and a step's name is published.
 
 
-def steps_of(processes: list[Process]) -> list[Session]:
+def sessions_of(processes: list[Process]) -> list[Session]:
     steps = _Steps(processes)
     in_order = sorted(processes, key=lambda process: (process.started or 0, process.spent.tokens))
     return [session for process in in_order if steps.has_news(process) for session in steps.of(process)]
@@ -258,7 +258,7 @@ def _carried(process: Process) -> Counts:
     """The part of its share that an earlier process probably spent."""
     is_inferred = not process.has_cost_state and all(total.added is None for total in process.totals)
     if process.main_loop and process.may_carry_over and is_inferred:
-        return sum_of(process.share) - process.main_loop
+        return sum_of_models(process.share) - process.main_loop
     return tokens_of(process.carried)
 
 
@@ -266,5 +266,5 @@ def _spent_before(process: Process) -> tuple[int, int] | None:
     """None for output that may have resumed its session, and whose figures leave out what came before."""
     if process.is_output and not (process.total and process.may_carry_over):
         return None
-    before = sum_of(process.before or {})
+    before = sum_of_models(process.before or {})
     return before.prompt, before.output

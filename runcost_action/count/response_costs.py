@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import SPLIT, Session, Usage
-from runcost_action.count.prices import PriceList
-from runcost_action.count.rates import USUAL_PROPORTIONS, ByTokens, Rates, rates_behind
+from runcost_action.count.prices.price_list import PriceList
+from runcost_action.count.prices.rates import USUAL_PROPORTIONS, ByTokens, Rates, rates_behind
 from runcost_action.count.tally import Sum, Tally
 from runcost_action.report import USD
 

@@ -2,11 +2,11 @@ import pytest
 
 from runcost_action import summarize
 from runcost_action.count.cells import table_in
-from runcost_action.count.items import itemize
-from runcost_action.count.saved import dump_report
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.files.listing import Source
 from runcost_action.load.reading import read_sources
 from runcost_action.runs.choosing import Selection
+from runcost_action.spend.itemizing import itemize
 from tests.count.parts import figures
 from tests.logs import FIXTURES, write_log
 

@@ -9,8 +9,8 @@ from collections.abc import Hashable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
+from runcost_action.agents.shared.grouping import linked
 from runcost_action.count.cells import is_spending
-from runcost_action.count.groups import linked
 from runcost_action.report import Run, RunHashes, Totals
 
 

@@ -1,25 +1,19 @@
 """Finds the same spending in runs that were published separately, from logs that share no id."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from runcost_action.count.cells import cost_in, tokens_in
-from runcost_action.count.spans import Claim
+from runcost_action.count.model_names import model_stem
+from runcost_action.count.overlap.spans import Claim
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import Cell, Span
 
 _HOUR_MS = 3_600_000
 _MOST_HOURS = 24 * 31
 _UNKNOWN_DURATION_MS = 600_000
-_DATE = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d)\Z")
-
-
-def model_stem(model: str | None) -> str:
-    """`anthropic/claude-sonnet-4.5` and `claude-sonnet-4-5-20250929` are both `claude-sonnet-4-5`."""
-    return _DATE.sub("", (model or "").lower().rpartition("/")[2]).replace(".", "-")
 
 
 def name_bare_totals(claims: list[Claim]) -> None:

@@ -9,7 +9,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from runcost_action.count.cells import cells_of, merged, split, table_in
-from runcost_action.count.plausible import is_plausible
+from runcost_action.count.saved.plausible import is_plausible
 from runcost_action.count.sums import UNKNOWN_MODEL, add_up, as_run, model_row, stage_row
 from runcost_action.errors import InputError
 from runcost_action.files.lines import JSON_FAULTS
@@ -36,7 +36,7 @@ def load_report(name: str, text: bytes) -> Report:
         if not all(map(is_plausible, runs)):
             raise ValueError("a run has an impossible date or figure")
         if runs and not _agree(report, add_up(runs)):
-            from runcost_action.count.overlap import settle, total_of
+            from runcost_action.count.overlap.settling import settle, total_of
 
             _check_sum(report, [total_of(settle(runs))])
         latest = report.latest and _checked_table(report.latest)
@@ -45,14 +45,6 @@ def load_report(name: str, text: bytes) -> Report:
             f"The saved report in {name} is not valid: {error}.", "Report from the logs instead."
         ) from error
     return replace(report, runs=runs, latest=latest, checkpoints=UNSET)
-
-
-def is_valid(text: bytes) -> bool:
-    try:
-        load_report("", text)
-    except InputError:
-        return False
-    return True
 
 
 def load_reports(files: list[tuple[LogFile, bytes]]) -> list[Report]:

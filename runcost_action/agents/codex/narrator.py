@@ -1,4 +1,4 @@
-"""Codex's rollouts as a transcript for each turn, and its `exec` output as one for each run."""
+"""Codex's rollouts as a transcript for each turn, and its `exec` output as one for each process."""
 
 import re
 from typing import Any
@@ -207,12 +207,12 @@ class ExecNarrator:
     routine = re.compile(rb'"item\.')
 
     def __init__(self, transcripts: Transcripts) -> None:
-        self._transcripts, self._run = transcripts, 0
+        self._transcripts, self._process = transcripts, 0
 
     def add(self, event: _Event) -> None:
         if event.type == "thread.started":
-            self._run += 1
-        transcript, item = self._transcripts[str(self._run)], event.item
+            self._process += 1
+        transcript, item = self._transcripts[str(self._process)], event.item
         if event.type == "turn.failed" and event.error:
             transcript.say("error", event.error.message)
         elif item and item.type in EXEC_TOOLS:

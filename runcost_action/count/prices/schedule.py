@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from runcost_action.count.rates import Rates
+from runcost_action.count.prices.rates import Rates
 
 # Each list is sorted, and each entry applies from its number up to the next entry's.
 Band = tuple[int, Rates]  # From a number of prompt tokens.

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from runcost_action.count.spans import Claim, joined
+from runcost_action.count.overlap.spans import Claim, joined
 from runcost_action.report import Span
 
 # An unnamed subagent is looked for among this many of the spans that ended next, which keeps the work linear.

@@ -4,15 +4,15 @@
     <!-- maybe:2 12 0b7e44d2 q1YqyS… -->       the same for a block that may be part of another run
     <!-- block:2 9c1185a5 -->                  a checksum of the total in the block that we last wrote
 
-The packed text cannot close the comment, mention anyone or close an issue, even in a squash merge's message.
+The encoded text cannot close the comment, mention anyone or close an issue, even in a squash merge's message.
 """
 
 import re
 import zlib
 from typing import Literal, NamedTuple
 
-from runcost_action.count.packing import pack, unpack
-from runcost_action.count.plausible import is_plausible
+from runcost_action.count.saved.plausible import is_plausible
+from runcost_action.publish.encoding import decode_run, encode_run
 from runcost_action.render import markdown
 from runcost_action.report import Run
 
@@ -23,27 +23,27 @@ RECORD = re.compile(r"<!-- (run|maybe):2 (\d{1,18}) ([0-9a-f]{8}) ([\w+/]+) -->"
 BLOCK_MARK = re.compile(r"<!-- block:2 \w* -->")
 
 
-class Record(NamedTuple):
+class ListedRecord(NamedTuple):
     kind: str
     pull_request: int
     run: Run
 
 
 def record_comment(kind: Kind, pull_request: int, run: Run) -> str:
-    packed = pack(run)
-    return f"<!-- {kind}:2 {pull_request} {_checksum(kind, str(pull_request), packed)} {packed} -->"
+    encoded = encode_run(run)
+    return f"<!-- {kind}:2 {pull_request} {_checksum(kind, str(pull_request), encoded)} {encoded} -->"
 
 
-def read_record(comment: re.Match[str]) -> Record | None:
+def read_record(comment: re.Match[str]) -> ListedRecord | None:
     """None if it was changed."""
-    kind, pull_request, checksum, packed = comment.groups()
-    if checksum != _checksum(kind, pull_request, packed):
+    kind, pull_request, checksum, encoded = comment.groups()
+    if checksum != _checksum(kind, pull_request, encoded):
         return None
     try:
-        run = unpack(packed)
+        run = decode_run(encoded)
     except OverflowError:
         return None
-    return Record(kind, int(pull_request), run) if run and is_plausible(run) else None
+    return ListedRecord(kind, int(pull_request), run) if run and is_plausible(run) else None
 
 
 def block_mark(block: str) -> str:

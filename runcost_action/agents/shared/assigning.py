@@ -3,31 +3,33 @@
 from bisect import bisect_left, bisect_right
 from collections import deque
 
-from runcost_action.agents.shared.counts import Counts
-from runcost_action.agents.shared.trace import Rules, Trace
-from runcost_action.agents.shared.work import Work, in_totals, sum_of
+from runcost_action.agents.shared.counts import Counts, sum_of
+from runcost_action.agents.shared.trace import Rules, Trace, size_of
+from runcost_action.agents.shared.work import Work, in_totals
 
 _WRITE_LAG_MS = 1000  # An agent's output and its history each read the clock for themselves.
 
 
-def claim(rules: Rules, outputs: list[Trace], turns: list[Work]) -> None:
+def assign(rules: Rules, outputs: list[Trace], turns: list[Work]) -> None:
     """Tries the best evidence first: the time, a running total, the size, and then what is left.
 
     `turns` are the history's turns of the outputs' session, in order. Those whose responses an output shows have
     been given to it already.
     """
-    claim_by_time(outputs, turns)
+    assign_by_time(outputs, turns)
     served = {turn.home for turn in turns}
     waiting = [output for output in outputs if output not in served and not any(turn.usage for turn in output.turns)]
-    _claim_by_running_total(rules, [output for output in waiting if output.total and output.total.is_running], turns)
+    _assign_by_running_total(rules, [output for output in waiting if output.total and output.total.is_running], turns)
     untimed = [output for output in waiting if not output.started]
-    _claim_by_size(rules, [output for output in untimed if output.total and not output.total.is_running], turns)
-    _claim_by_elimination([output for output in untimed if output.total is None], turns)
+    _assign_by_size(rules, [output for output in untimed if output.total and not output.total.is_running], turns)
+    _assign_by_elimination([output for output in untimed if output.total is None], turns)
 
 
-def claim_by_time(outputs: list[Trace], turns: list[Work]) -> None:
+def assign_by_time(outputs: list[Trace], turns: list[Work]) -> None:
     timed = sorted((output for output in outputs if output.started), key=lambda output: output.started or 0)
-    for turn in _unclaimed(turns) if timed else ():
+    if not timed:
+        return
+    for turn in _unassigned(turns):
         # A prompt may be stamped before its process prints a first line, but an answer cannot be.
         at = next((work.usage[0].at for work in (turn, *turn.followers) if work.usage), turn.started) or 0
         after = bisect_right(timed, at, key=lambda output: output.started or 0)
@@ -35,7 +37,7 @@ def claim_by_time(outputs: list[Trace], turns: list[Work]) -> None:
             turn.move_to(timed[after - 1])
 
 
-def _claim_by_running_total(rules: Rules, outputs: list[Trace], turns: list[Work]) -> None:
+def _assign_by_running_total(rules: Rules, outputs: list[Trace], turns: list[Work]) -> None:
     """An output ran the turn that ended on its total. Where a history marks no turns, it ran all up to there."""
     if not outputs or not turns:
         return
@@ -52,17 +54,17 @@ def _claim_by_running_total(rules: Rules, outputs: list[Trace], turns: list[Work
             index -= 1
         ran = [turn for _, turn in ends[first_free:index] if not turn.turn.id]
         ran += [turn for _, turn in ends[index : index + 1]]
-        for turn in _unclaimed(ran):
+        for turn in _unassigned(ran):
             turn.move_to(output)
         first_free = index
 
 
-def _claim_by_size(rules: Rules, outputs: list[Trace], turns: list[Work]) -> None:
+def _assign_by_size(rules: Rules, outputs: list[Trace], turns: list[Work]) -> None:
     """Each output, smallest first, takes the largest turn that its total holds. Then it takes what else fits."""
     if not outputs:
         return
     turns = [turn for turn in turns if turn.turn.usage or turn.trace.total is None]  # A bare total has no size here.
-    spent = {turn: _spent(rules, turn) for turn in _unclaimed(turns)}
+    spent = {turn: _spent(rules, turn) for turn in _unassigned(turns)}
     room = {output: output.total.sum for output in sorted(outputs, key=size_of) if output.total}
     larger = deque(sorted(spent, key=lambda turn: spent[turn].tokens))
     smaller: list[Work] = []
@@ -75,16 +77,16 @@ def _claim_by_size(rules: Rules, outputs: list[Trace], turns: list[Work]) -> Non
                 turn.move_to(output)
                 room[output] = total - spent[turn]
                 break
-    left = deque(_unclaimed(turns))
+    left = deque(_unassigned(turns))
     for output, free in room.items():
         while left and free.covers(spent[left[0]]):
             free -= spent[left[0]]
             left.popleft().move_to(output)
 
 
-def _claim_by_elimination(outputs: list[Trace], turns: list[Work]) -> None:
+def _assign_by_elimination(outputs: list[Trace], turns: list[Work]) -> None:
     """A process that printed no total ran a turn that no other accounts for, most likely a late, incomplete one."""
-    latest_first = _unclaimed(turns)[::-1]
+    latest_first = _unassigned(turns)[::-1]
     likeliest = sorted(latest_first, key=lambda turn: turn.outcome == "completed")[: len(outputs)]
     # Both logs show a failure and the number of tool calls, so those put the turns and the outputs in one order.
     likeliest.sort(key=lambda turn: (turn.outcome == "failed", turn.tool_calls or 0))
@@ -95,12 +97,7 @@ def _claim_by_elimination(outputs: list[Trace], turns: list[Work]) -> None:
         turn.move_to(output)
 
 
-def size_of(trace: Trace) -> int:
-    """The tokens in a trace's total, or 0 if it has none."""
-    return trace.total.sum.tokens if trace.total else 0
-
-
-def _unclaimed(turns: list[Work]) -> list[Work]:
+def _unassigned(turns: list[Work]) -> list[Work]:
     return [turn for turn in turns if not turn.home.is_output]
 
 

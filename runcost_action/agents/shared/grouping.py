@@ -1,6 +1,10 @@
-"""Groups things that are linked by shared keys."""
+"""Groups things by one key, or by any key that they share."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+_Member = TypeVar("_Member")
+_Key = TypeVar("_Key")
 
 
 def linked(keys_of_items: Iterable[Iterable[Hashable]]) -> list[list[int]]:
@@ -28,3 +32,10 @@ def linked(keys_of_items: Iterable[Iterable[Hashable]]) -> list[list[int]]:
     for index in range(len(leaders)):
         groups.setdefault(leader_of(index), []).append(index)
     return list(groups.values())
+
+
+def grouped(items: Iterable[_Member], key: Callable[[_Member], _Key]) -> dict[_Key, list[_Member]]:
+    groups: dict[_Key, list[_Member]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

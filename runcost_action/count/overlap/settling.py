@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from runcost_action.count.cells import LOWER_BOUND, cells_of, is_spending, table_in, tokens_in
-from runcost_action.count.claims import share_out
-from runcost_action.count.groups import linked
-from runcost_action.count.same_run import hashes_in, same_runs, size_of
-from runcost_action.count.spans import Claim, bundled, moment
-from runcost_action.count.sums import add_tables, add_up, with_totals
+from runcost_action.agents.shared.grouping import linked
+from runcost_action.count.cells import LOWER_BOUND, cells_of, is_spending, table_in, tokens_in, with_marks
+from runcost_action.count.overlap.claims import share_out
+from runcost_action.count.overlap.same_run import hashes_in, same_runs, size_of
+from runcost_action.count.overlap.spans import Claim, bundled, moment
+from runcost_action.count.sums import add_tables, with_totals
 from runcost_action.report import Cell, Origin, Run, Span, Table
 
 _UNSETTLED = Span(cells=(LOWER_BOUND,))
@@ -103,7 +103,7 @@ def _share(runs: Sequence[Run], group: list[int], claims: dict[int, list[Claim]]
     if len(counted) == 1 and is_untouched and not is_unsettled:
         return Share(run, run, tuple(group))
     if not of_group:
-        run = with_totals(run, add_up([run, table_in([LOWER_BOUND])]))
+        run = with_marks(run, [LOWER_BOUND])
         return Share(run, run, tuple(group), is_settled=False)
 
     cells = [cell for claim in of_group for cell in _cells(claim)]

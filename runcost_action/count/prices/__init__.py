@@ -1,0 +1,1 @@
+"""List prices, for usage that has no recorded cost."""

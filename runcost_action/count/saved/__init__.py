@@ -1,0 +1,1 @@
+"""Figures that were saved earlier, checked and added to those of the logs."""
