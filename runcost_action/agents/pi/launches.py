@@ -62,7 +62,7 @@ class _Details(_Result):
 
     async_id: str | None = None
     results: list[_Result] | None = None
-    completions: list["_Details"] = []
+    completions: "list[_Details]" = []  # Python 3.10 does not resolve a quoted name inside list[].
 
 
 def run_label(run_id: str, index: int | str | None) -> str:
