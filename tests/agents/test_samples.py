@@ -78,6 +78,8 @@ def test_a_sample_matches_its_ledger(case):
 @pytest.mark.parametrize("case", cases("field"))
 def test_a_messy_input_gives_one_of_the_results_that_it_allows(case):
     want = expected("field", case)
+    if want.get("estimate"):
+        pytest.importorskip("genai_prices")
     try:
         report = summarize(sample_path("field", case), estimate_missing_cost=want.get("estimate", False))
     except RunCostError:

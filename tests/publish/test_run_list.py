@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 from datetime import datetime, timezone
 
 import pytest
@@ -220,6 +221,7 @@ class TestEditsToTheDescription:
         body = publish("", CLAUDE).replace("run:2", "run:")
         assert headline(publish(body, PI)) == "$0.2521 over 2 runs"
 
+    @pytest.mark.skipif(sys.version_info < (3, 11), reason="genai-prices needs Python 3.11")
     @settings(max_examples=150)
     @given(st.data())
     def test_no_garbling_stops_a_publish_or_gives_a_plain_wrong_total(self, data):
@@ -297,6 +299,7 @@ class TestABlockWithNoRecord:
         assert usd(body) == PI.estimated_cost_usd + CLAUDE.estimated_cost_usd
         assert "Earlier run" not in body
 
+    @pytest.mark.skipif(sys.version_info < (3, 11), reason="genai-prices needs Python 3.11")
     def test_keeps_its_marks(self):
         assert headline(publish(block_alone(CODEX), PI)).startswith("~$")
 
