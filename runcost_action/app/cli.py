@@ -1,7 +1,6 @@
 """The `run-cost` command. Results go to stdout, and messages to stderr."""
 
 import gc
-import io
 import logging
 import os
 import sys
@@ -11,7 +10,7 @@ from functools import partial
 
 from runcost_action.app.arguments import build_parser
 from runcost_action.app.log import TerminalFormatter, speak
-from runcost_action.app.output import format_of, refuse_to_overwrite, write
+from runcost_action.app.output import format_of, refuse_to_overwrite, table_for, write
 from runcost_action.app.pipes import pipes_as_files
 from runcost_action.app.progress import ProgressBar
 from runcost_action.app.result import Result, keep_until_exit, short_lived
@@ -109,9 +108,7 @@ def _render(arguments: Namespace, settings: Settings, accounts: Accounts, readin
 
     from runcost_action.render.terminal import render_tables
 
-    stream = io.StringIO() if arguments.output else sys.stdout
-    text = render_tables(report, title, verdict, stream, steps=arguments.steps)
-    return text.encode(stream.encoding or "utf-8", "replace")
+    return table_for(arguments.output, partial(render_tables, report, title, verdict, steps=arguments.steps))
 
 
 def _publish(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:

@@ -1,8 +1,11 @@
 """Where a command's result goes: standard output, or a file."""
 
+import io
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TextIO
 
 from runcost_action.errors import RunCostError, SettingError
 from runcost_action.load.reading import Reading
@@ -14,6 +17,12 @@ def format_of(named: str | None, output: str | None) -> str:
     """The format that was asked for, else the one that the file's name implies."""
     suffix = os.path.splitext(output or "")[1].lower()
     return named or _FORMAT_OF_SUFFIX.get(suffix, "table")
+
+
+def table_for(output: str | None, render: Callable[[TextIO], str]) -> bytes:
+    """A table in the width, colours and encoding of the place that it goes to."""
+    stream = io.StringIO() if output else sys.stdout
+    return render(stream).encode(stream.encoding or "utf-8", "replace")
 
 
 def write(content: bytes, output: str | None) -> None:

@@ -1,13 +1,12 @@
 """`run-cost spend`."""
 
-import io
 import logging
 import os
-import sys
 from argparse import Namespace
 from datetime import date
+from functools import partial
 
-from runcost_action.app.output import format_of, refuse_to_overwrite, write
+from runcost_action.app.output import format_of, refuse_to_overwrite, table_for, write
 from runcost_action.app.progress import ProgressBar
 from runcost_action.app.result import Result, keep_until_exit
 from runcost_action.app.settings import Settings
@@ -55,6 +54,4 @@ def _render(arguments: Namespace, expenses: Expenses, spending: Spending, verdic
 
     from runcost_action.render.spending_terminal import render_spending
 
-    stream = io.StringIO() if arguments.output else sys.stdout
-    text = render_spending(spending, verdict, stream)
-    return text.encode(stream.encoding or "utf-8", "replace")
+    return table_for(arguments.output, partial(render_spending, spending, verdict))

@@ -8,6 +8,7 @@ from math import fsum
 from msgspec.structs import replace
 
 from runcost_action.agents.shared.counts import Counts
+from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.session import SPLIT, Session, Usage
 from runcost_action.count.prices.price_list import PriceList
 from runcost_action.count.prices.rates import USUAL_PROPORTIONS, ByTokens, Rates, rates_behind
@@ -79,9 +80,7 @@ class ResponseCosts:
 
     def shared_out(self, usages: list[Usage], covered: list[Usage], *, mark_shares: bool) -> list[Usage]:
         """Replaces each recorded total by the responses that it covers, and by what it holds beyond them."""
-        by_model = defaultdict(list)
-        for response in covered:
-            by_model[response.model].append(response)
+        by_model = grouped(covered, lambda response: response.model)
         shared: list[Usage] = []
         rests: list[Usage] = []
         for usage in usages:

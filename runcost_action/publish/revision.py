@@ -49,7 +49,8 @@ class Revision:
         self._pull_request = pull_request
         self._from_ledger = from_ledger
         self._opened_at = opened_at
-        self._runs = [*from_ledger, *runs_of(report)]
+        self._own = runs_of(report)
+        self._runs = [*from_ledger, *self._own]
         self._seen = RunList()
         self.table: RunTable | None = None  # Once a description has been read.
 
@@ -91,12 +92,11 @@ class Revision:
     def _read(self, body: str) -> tuple[RunList, RunTable]:
         """What the body lists, and what it ought to."""
         listed, block = read_description(body, self._pull_request)
-        own = runs_of(self._report)
-        if block and is_patchmills_for(block, own):
+        if block and is_patchmills_for(block, self._own):
             block = None
         seen = with_block(with_runs(joined(listed, self._seen), self._runs), block)
         seen = set_aside(seen, format_1_rows_in_doubt(seen.runs, self._runs, self._opened_at), self._runs)
-        of_others = [run for run in seen.runs if run not in own]
+        of_others = [run for run in seen.runs if run not in self._own]
         self._seen = set_aside(seen, at_odds_with_ledger(of_others, self._from_ledger), self._runs)
         return listed, counted(self._seen)
 

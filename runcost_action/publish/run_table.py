@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import timezone
 from typing import NamedTuple
-from urllib.parse import quote
 
 from runcost_action.count.overlap.settling import Share, fold, settle, shortened
 from runcost_action.count.sums import add_up, totals_of
@@ -129,7 +128,7 @@ def _name(run: Run) -> str:
     job = " / ".join(filter(None, (origin.workflow, origin.job))) if origin else ""
     name = markdown.label(run.title or job or run.id or "") or "Agent run"
     if origin and origin.run_url and run_address(origin.run_url):
-        name = f"[{name}]({quote(origin.run_url, safe=':/%')})"
+        name = markdown.link(name, origin.run_url)
     return name if run.outcome in (None, "completed") else f"{name}, {run.outcome}"
 
 

@@ -51,8 +51,9 @@ def block_run(block: str) -> Run | None:
     total = next((shown_totals(*cells[2:]) for cells in rows if cells[0] == "**Total**"), None)
     if total is None:
         return None
-    names = [cells[:2] for cells in rows[2:] if not cells[0].startswith("**")]
-    parts = [shown_totals(*cells[2:]) for cells in rows[2:] if not cells[0].startswith("**")]
+    model_rows = [cells for cells in rows[2:] if not cells[0].startswith("**")]
+    names = [cells[:2] for cells in model_rows]
+    parts = [shown_totals(*cells[2:]) for cells in model_rows]
     tables = []
     for (label, model), part in zip(names, _adding_up_to(total, parts), strict=False):
         stage = _STAGE_OF_LABEL.get(label, markdown.plain(label))

@@ -5,6 +5,7 @@ Backslashes do not stop mentions, links or "closes #1" there. A code span stops 
 
 import re
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from runcost_action.render.figures import UNKNOWN, printable, short_name
 
@@ -44,6 +45,11 @@ def sentence(text: str) -> str:
 def cost(text: str) -> str:
     """A cost as `figures` writes it, whose currency codes come from a log."""
     return text if all(map(_PLAIN_COST.fullmatch, text.split(" + "))) else name(text)
+
+
+def link(text: str, url: str) -> str:
+    """`text` is Markdown already."""
+    return f"[{text}]({quote(url, safe=':/%')})"
 
 
 def row(cells: Iterable[str]) -> str:

@@ -46,8 +46,12 @@ def table_rows(table: Table, detail: Detail = Detail.MODELS, *, lone_subtotal: b
 
 
 def cells(totals: Totals) -> tuple[str, str, str]:
+    return *token_cells(totals), figures.cost_of(totals)
+
+
+def token_cells(totals: Totals) -> tuple[str, str]:
     prompt = figures.count(totals.prompt_tokens, complete=totals.tokens_complete)
-    return prompt, figures.count(totals.output_tokens, complete=totals.tokens_complete), figures.cost_of(totals)
+    return prompt, figures.count(totals.output_tokens, complete=totals.tokens_complete)
 
 
 def step_headings(zone: tzinfo | None) -> tuple[str, ...]:

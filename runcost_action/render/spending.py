@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-from urllib.parse import quote
 
-from msgspec import json
 from msgspec.structs import replace
 
 from runcost_action.count.budget import Verdict
+from runcost_action.count.saved.reports import indented_json
 from runcost_action.count.sums import add_up
 from runcost_action.render import figures, markdown
+from runcost_action.render.block import verdict_paragraphs
+from runcost_action.render.rows import token_cells
 from runcost_action.render.spreadsheet import COST_COLUMNS, as_csv, cost_cells
-from runcost_action.render.verdict import budget_lines
 from runcost_action.report import USD, Cost, Totals
 from runcost_action.spend.groups import DATE_FORMATS
 from runcost_action.spend.spending import Group, Grouping, Spending, StateTotals
@@ -61,8 +61,7 @@ def cost(totals: Totals, spending: Spending) -> str:
 
 
 def figures_of(totals: Totals, runs: int | None, spending: Spending) -> tuple[str, str, str, str]:
-    prompt = figures.count(totals.prompt_tokens, complete=totals.tokens_complete)
-    output = figures.count(totals.output_tokens, complete=totals.tokens_complete)
+    prompt, output = token_cells(totals)
     return figures.count(runs), prompt, output, cost(totals, spending)
 
 
@@ -93,8 +92,8 @@ def rows_of(spending: Spending, most: int) -> list[Row]:
     return rows
 
 
-def bar(size: float, width: int = _BAR_WIDTH) -> str:
-    full, eighths = divmod(round(size * width * 8), 8)
+def bar(size: float) -> str:
+    full, eighths = divmod(round(size * _BAR_WIDTH * 8), 8)
     return ("█" * full + _EIGHTHS[eighths]).strip()
 
 
@@ -124,7 +123,7 @@ def render_markdown(spending: Spending, verdict: Verdict) -> str:
     paragraphs = [
         f"## {title(spending)}",
         " · ".join([f"**{markdown.cost(total)}**", *facts]),
-        *budget_lines(verdict, markdown.name, bold="**"),
+        *verdict_paragraphs(verdict),
     ]
     if spending.notices:
         paragraphs.append("\n".join(f"- {markdown.sentence(notice.message)}" for notice in spending.notices))
@@ -158,12 +157,11 @@ def _markdown_names(row: Row, columns: int) -> list[str]:
     group = row.group
     if group is None or group.url is None:
         return [markdown.name(row.name) if group else row.name, *[""] * (columns - 1)]
-    link = f"[{row.name}]({quote(group.url, safe=':/%')})"
-    return [link, group.state or "", markdown.name(group.title or "")]
+    return [markdown.link(row.name, group.url), group.state or "", markdown.name(group.title or "")]
 
 
 def render_json(spending: Spending) -> bytes:
-    return json.format(json.encode(spending), indent=2) + b"\n"
+    return indented_json(spending)
 
 
 def render_csv(spending: Spending) -> bytes:

@@ -9,6 +9,7 @@ from runcost_action.agents.claude.parts import Response, time_of, tokens_of
 from runcost_action.agents.claude.processes import Process
 from runcost_action.agents.claude.running_totals import find_earlier_spending
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts, sum_of_models
+from runcost_action.agents.shared.grouping import grouped
 
 # The responses that no process has taken yet, by key.
 _Free = dict[str, Response]
@@ -159,10 +160,7 @@ def _join_subagents(processes: list[Process], free: _Free) -> None:
 
 def _pool(recorded: list[Process], unrecorded: list[Process]) -> None:
     """`json` output names no response, so without a `cost-state` a session's results cover its transcript together."""
-    bare: dict[str, list[Process]] = defaultdict(list)
-    for process in recorded:
-        if process.is_bare:
-            bare[process.session].append(process)
+    bare = grouped((process for process in recorded if process.is_bare), lambda process: process.session)
     for process in unrecorded:
         if process.uncovered and process.session in bare:
             first = bare[process.session][0]

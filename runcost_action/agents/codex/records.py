@@ -314,10 +314,10 @@ def scan_exec(records: Records[ExecEvent]) -> list[Trace]:
             turn.outcome = "completed"
             if event.usage is None:
                 records.damaged("a completed turn has no usage")
-            elif event.usage.counts().input < 0:
+            elif (counts := event.usage.counts()).input < 0:
                 records.damaged(_TOO_MANY_CACHED)
             else:
-                traces[-1].total = Total({ANY_MODEL: event.usage.counts()}, is_running=True)
+                traces[-1].total = Total({ANY_MODEL: counts}, is_running=True)
         elif item := event.item:
             if event.type == "item.completed" and item.type in EXEC_TOOLS:
                 turn.add_tool_calls(1)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from runcost_action.agents.pi.launches import Launch
 from runcost_action.agents.pi.scan import PREVIOUS_ENTRY, Batch, ContextAfter, Header
 from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.session import Usage
 from runcost_action.files.listing import LogFile
 
@@ -146,9 +147,7 @@ def _with_copies_in_order(traces: list[PiTrace]) -> list[PiTrace]:
     Say `plan/` has a copy with 3 answers, and `build/` has copies with 4 and 5. The order is 3, 5, 4: Plan gets three
     answers, Build gets two in one step, and the copy with 4 adds nothing. Only the fullest tells how the session ends.
     """
-    copies: dict[object, list[PiTrace]] = {}
-    for trace in traces:
-        copies.setdefault(_original(trace), []).append(trace)
+    copies = grouped(traces, _original)
     for group in copies.values():
         fullest = max(group, key=_progress)
         in_stage: dict[str, tuple[int, int]] = {}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, ByModel, Counts, sum_of_models
 from runcost_action.agents.shared.session import Usage
 from runcost_action.agents.shared.trace import ANY_MODEL, Rules, Total, Trace, size_of
-from runcost_action.agents.shared.work import Work, in_totals, is_in_totals
+from runcost_action.agents.shared.work import Work, in_totals, is_in_totals, work_in_totals
 
 _ROUNDING = 1e-9  # An agent adds costs in another order than we do.
 
@@ -70,10 +70,9 @@ def _only_total_has_cost(rules: Rules, total: Total, turns: list[Work]) -> bool:
 
 def _cover(rules: Rules, turns: list[Work]) -> None:
     """Sets aside the usage that the agent's total includes."""
-    for turn in turns:
-        for work in (turn, *turn.followers) if rules.totals_hold_subagents else (turn,):
-            work.covered += [spent for spent in work.usage if is_in_totals(rules, spent)]
-            work.usage = [spent for spent in work.usage if not is_in_totals(rules, spent)]
+    for work in work_in_totals(rules, turns):
+        work.covered += [spent for spent in work.usage if is_in_totals(rules, spent)]
+        work.usage = [spent for spent in work.usage if not is_in_totals(rules, spent)]
 
 
 def _beyond(total: ByModel, known: ByModel) -> ByModel:

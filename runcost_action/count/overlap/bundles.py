@@ -18,7 +18,7 @@ def join_bundled(claims: list[Claim]) -> list[Claim]:
         return claims
     kept = [claim for claim in claims if not claim.span.session and claim.span.sessions is None]
     claims = [claim for claim in claims if claim.span.session or claim.span.sessions is not None]
-    unnamed = [span for claim in claims for span in _parts(claim) if span.unnamed and span.sessions is None]
+    unnamed = [span for claim in claims for span in claim.parts if span.unnamed and span.sessions is None]
     # A bundle that does not name all its sessions may hold anything from its time. So may one beside an unnamed span.
     vague = [bundle for bundle in bundles if not bundle.sessions or bundle.unnamed or _meets(bundle, unnamed)]
     members = defaultdict(list)
@@ -32,19 +32,14 @@ def join_bundled(claims: list[Claim]) -> list[Claim]:
             else:
                 kept.append(claim)
     for (run, family_id), joining in members.items():
-        parts = [span for claim in joining for span in _parts(claim)]
+        parts = [span for claim in joining for span in claim.parts]
         bundle = replace(bundled(parts), sessions="") if family_id == _UNLISTED else bundled(parts)
         kept.append(Claim(run, bundle, joined_from=parts, unsure=any(claim.unsure for claim in joining)))
     return kept
 
 
-def _parts(claim: Claim) -> list[Span]:
-    """The run's own spans. A session's subagents may have been joined to it by now."""
-    return list(claim.joined_from or [claim.span])
-
-
 def _names(claim: Claim) -> set[str]:
-    return {name for span in _parts(claim) for name in (*sessions_in(span), *relatives_of(span))}
+    return {name for span in claim.parts for name in (*sessions_in(span), *relatives_of(span))}
 
 
 def _meets(span: Span, others: list[Span]) -> bool:

@@ -119,7 +119,7 @@ def _trimmed(run: Run, claims: list[Claim], is_unsettled: bool) -> Run:
     spans: list[Span] = []
     for claim in claims:
         if claim.covered_by is None or (claim.covered_by.run not in ranks and any(map(is_spending, _cells(claim)))):
-            spans += claim.joined_from or [claim.span]
+            spans += claim.parts
     if is_unsettled:
         spans.append(_UNSETTLED)
     marks = dict.fromkeys(span for span in spans if not any(map(is_spending, span.cells)))  # Each is kept once.

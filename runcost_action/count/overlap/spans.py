@@ -28,6 +28,11 @@ class Claim(Struct, eq=False):
     paid_by: int | None = None  # A run that got some of this claim's spending.
     unsure: bool = False  # It may hold spending that is not counted.
 
+    @property
+    def parts(self) -> Sequence[Span]:
+        """The run's own spans. A session's subagents may have been joined to it by now."""
+        return self.joined_from or [self.span]
+
 
 def hash_of(text: str) -> str:
     """Eight characters. Among a million sessions, two share a hash with a chance of 1 in 500."""

@@ -90,6 +90,6 @@ def _joined(claims: list[Claim]) -> Claim:
     return Claim(
         claims[0].run,
         replace(joined([claim.span for claim in claims]), includes_subagents=True),
-        joined_from=[span for claim in claims for span in claim.joined_from or [claim.span]],
+        joined_from=[span for claim in claims for span in claim.parts],
         unsure=any(claim.unsure for claim in claims),
     )

@@ -13,7 +13,7 @@ from runcost_action.count.overlap.settling import Share, settle
 from runcost_action.count.saved.reports import load_reports, runs_of
 from runcost_action.count.sums import add_tables, as_report
 from runcost_action.files.listing import LogFile
-from runcost_action.report import Report, Run, Span
+from runcost_action.report import Cell, Report, Run, Span
 
 
 def with_saved_reports(logs: Report, files: list[tuple[LogFile, bytes]], caveats: list[Caveat]) -> Report:
@@ -21,15 +21,15 @@ def with_saved_reports(logs: Report, files: list[tuple[LogFile, bytes]], caveats
     saved = load_reports(files)
     is_alone = len(saved) == 1 and not logs.runs
     report = saved[0] if is_alone else _combined([logs, *saved], logged=len(logs.runs))
-    if not cells_for(caveats) or logs.runs:
+    marks = cells_for(caveats)
+    if not marks or logs.runs:
         return report
     said = dict.fromkeys([*report.notices, *notices.published(caveats)])
-    marked = with_marks(report, cells_for(caveats))
-    return replace(marked, runs=tuple(_marked(run, caveats) for run in report.runs), notices=tuple(said))
+    marked = with_marks(report, marks)
+    return replace(marked, runs=tuple(_marked(run, marks) for run in report.runs), notices=tuple(said))
 
 
-def _marked(run: Run, caveats: list[Caveat]) -> Run:
-    marks = cells_for(caveats)
+def _marked(run: Run, marks: tuple[Cell, ...]) -> Run:
     run = with_marks(run, marks)
     return replace(run, spans=(*run.spans, Span(cells=marks))) if run.spans else run
 

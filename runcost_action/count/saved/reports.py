@@ -85,14 +85,14 @@ def _in_one_stage(run: Run) -> Run:
 def dump_report(report: Report) -> bytes:
     if len(report.steps) > _MOST_STEPS_INDENTED:
         return msgspec.json.Encoder().encode_lines([report])
-    return _indented(report)
+    return indented_json(report)
 
 
 def report_schema() -> bytes:
-    return _indented({"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Report)})
+    return indented_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Report)})
 
 
-def _indented(value: object) -> bytes:
+def indented_json(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
 
 
