@@ -13,6 +13,7 @@ from startup.bytecode import compiling  # noqa: E402
 from startup.cache import Cache  # noqa: E402
 from startup.installer import InstallError  # noqa: E402
 from startup.packages import LockedPackages  # noqa: E402
+from startup.stand_ins import add_stand_ins  # noqa: E402
 
 # Python itself exits with 0, 1 or 2, so our statuses lie where run.sh can tell them from a crash.
 FINISHED = 100  # plus the action's own status
@@ -38,6 +39,7 @@ def _run() -> int:
     with compiling(source / "runcost_action"):
         packages.add(["core"] if on_forgejo else ["core", "github"])
     sys.meta_path.append(packages)
+    add_stand_ins()
     # From here on modules come from the cache, where bytecode is worth keeping.
     sys.dont_write_bytecode = False
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,11 +37,6 @@ def test_githubs_client_is_installed_with_the_core(cold):
     [
         ("import jinja2; print(jinja2.Template('{{ 1 + 1 }}').render())", "2"),
         ("import markdown_it; print(markdown_it.MarkdownIt().render('*a*'))", "<p><em>a</em></p>"),
-        pytest.param(
-            "import genai_prices as g; print(g.calc_price(g.Usage(input_tokens=9), 'gpt-4o').total_price > 0)",
-            "True",
-            marks=pytest.mark.skipif(sys.version_info < (3, 11), reason="genai-prices needs Python 3.11."),
-        ),
     ],
 )
 def test_each_lock_is_enough_for_its_library(warm, body, printed):
@@ -51,14 +45,14 @@ def test_each_lock_is_enough_for_its_library(warm, body, printed):
 
 
 def test_a_package_that_cannot_be_installed_is_an_import_error(warm):
-    (warm.action / "startup/locks/genai_prices.txt").write_text("genai-prices==1 ; python_version < '3'\n")
+    (warm.action / "startup/locks/yaml.txt").write_text("pyyaml==1 ; python_version < '3'\n")
     warm.set_main("""
         try:
-            import genai_prices
+            import yaml
         except ImportError as error:
             print(error)
     """)
-    assert warm.run().printed.startswith("pip could not install run-cost's genai_prices packages")
+    assert warm.run().printed.startswith("pip could not install run-cost's yaml packages")
 
 
 def test_a_warm_run_reuses_packages_and_bytecode_though_the_action_moved(cold, index):
