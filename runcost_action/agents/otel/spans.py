@@ -20,6 +20,7 @@ _ROLES: dict[str, Role] = {
 _PARENT_IS_REMOTE = 0x200
 _ERROR = (2, "STATUS_CODE_ERROR")
 _NANOSECONDS_PER_MS = 10**6
+_decode = msgspec.json.Decoder().decode
 
 # The field of `_Attributes` that each attribute fills. Several have had more than one name.
 _FIELDS = {
@@ -151,19 +152,25 @@ class Span(Struct, array_like=True, eq=False, gc=False):
 def values_of(attributes: list[_Pair] | dict[str, Raw] | None, fields: dict[str, str]) -> dict[str, Any]:
     """The attributes that `fields` names. Others may hold whole prompts, and are not decoded."""
     if isinstance(attributes, dict):
-        return {fields[key]: msgspec.json.decode(value) for key, value in attributes.items() if key in fields}
-    # OTLP wraps each value in an object with one key, as in {"intValue": "12"}.
-    wrapped = ((pair.key, msgspec.json.decode(pair.value)) for pair in attributes or () if pair.key in fields)
-    return {fields[key]: inner for key, value in wrapped if isinstance(value, dict) for inner in value.values()}
+        return {fields[key]: _decode(value) for key, value in attributes.items() if key in fields}
+    values = {}
+    for pair in attributes or ():
+        # OTLP wraps each value in an object with one key, as in {"intValue": "12"}.
+        if pair.key in fields and isinstance(wrapper := _decode(pair.value), dict) and wrapper:
+            values[fields[pair.key]] = wrapper.popitem()[1]
+    return values
 
 
 def scan_spans(records: Records[Line]) -> Iterator[Span]:
     for line in records:
         for batch in line.batches():
+            of_resource = None
             # gh-aw's own spans repeat the sum of its token log, and call it one `chat`.
             for written in (each for part in batch.scope_spans if part.scope.name != "gh-aw" for each in part.spans):
                 try:
-                    values = values_of(batch.resource.attributes, _FIELDS) | values_of(written.attributes, _FIELDS)
+                    if of_resource is None:
+                        of_resource = values_of(batch.resource.attributes, _FIELDS)
+                    values = of_resource | values_of(written.attributes, _FIELDS)
                     yield _span(written, msgspec.convert(values, _Attributes, strict=False), records.offset)
                 except (ValueError, msgspec.MsgspecError) as error:
                     records.damaged(f"a span has an unexpected value ({error})")
