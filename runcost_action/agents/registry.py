@@ -82,7 +82,11 @@ AGENTS = (
         "kind=Condensation source id, git_patch issue metrics",
         (Home("OPENHANDS_CONVERSATIONS_DIR", "", ""), Home("OPENHANDS_PERSISTENCE_DIR", ".openhands", "conversations")),
     ),
-    Registration("ghaw", "event=token_usage _schema, response_bytes request_id provider cache_write_tokens"),
+    Registration(
+        "ghaw",
+        "event=token_usage _schema, response_bytes request_id provider cache_write_tokens, "
+        "event=TRACK_START rid, event=WS_TRACK_START rid",
+    ),
     Registration("otel", "resourceSpans, type=span spanId attributes"),
     Registration(
         "claude",

@@ -67,7 +67,7 @@ class Counts(Struct, frozen=True, array_like=True, gc=False):
         return f"{self.prompt}/{self.cache_read}/{self.output}"
 
     def __bool__(self) -> bool:
-        return bool(self.tokens or self.cost)
+        return bool(self.output or self.input or self.cache_read or self.cache_write or self.cost)
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(
