@@ -65,6 +65,10 @@ class Forge(ABC):
             )
         return self._with_base(pull)
 
+    def pull_request_retried(self, number: int) -> PullRequest:
+        """For a read that no edit depends on."""
+        return self.retry(partial(self.pull_request, number))
+
     def set_description(self, pull: PullRequest, body: str) -> PullRequest:
         """The pull request as the forge says it saved it."""
         purpose = Purpose(f"edit pull request #{pull.number}", "pull-requests: write")

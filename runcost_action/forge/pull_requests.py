@@ -51,7 +51,7 @@ def check_server(forge: Forge, reference: Reference) -> None:
     asked = pull_request_address(reference.url)
     if asked is None or asked.is_on(forge.config.server_url):
         return
-    public = pull_request_address(forge.retry(lambda: forge.pull_request(reference.number)).html_url)
+    public = pull_request_address(forge.pull_request_retried(reference.number).html_url)
     server = public.server if public else forge.config.server_url
     if not asked.is_on(server):
         raise ForgeError(
