@@ -106,6 +106,7 @@ def baselines(rooted: list[Series], floating: list[Series]) -> dict[Turn, Turn |
     A total that falls has restarted, and begins another counter: 3, 5, 2, 4 are the counters 3, 5 and 2, 4, which spent
     9 in all. Series that share a turn read the same counter. A rooted series begins where the session does. A floating
     one begins partway, and continues the highest counter that it is not below: 6, 7 would continue from the 5.
+    It never continues its own restart, so 6, 2 alone spent 8.
     """
     values = {turn: value for series in rooted + floating for turn, value in series}
     neighbours = {turn: [turn] for turn in values}  # Each turn, and those that it goes on from.
@@ -121,12 +122,17 @@ def baselines(rooted: list[Series], floating: list[Series]) -> dict[Turn, Turn |
     groups = ([turns[index] for index in group] for group in linked(neighbours.values()))
     counters = [sorted(group, key=position.__getitem__) for group in groups]
     counters.sort(key=lambda counter: (from_zero.isdisjoint(counter), position[counter[0]]))
+    later_in_series = {series[0][0]: dict(series[1:]) for series in floating if series}
     found: dict[Turn, Turn | None] = {}
     ends: list[Turn] = []  # The last reading of each counter that nothing continues yet, lowest first.
     for counter in counters:
         found[counter[0]] = None
-        if from_zero.isdisjoint(counter) and (below := bisect_right(ends, values[counter[0]], key=values.__getitem__)):
-            found[counter[0]] = ends.pop(below - 1)
+        if from_zero.isdisjoint(counter):
+            below = bisect_right(ends, values[counter[0]], key=values.__getitem__)
+            while below and ends[below - 1] in later_in_series.get(counter[0], ()):
+                below -= 1
+            if below:
+                found[counter[0]] = ends.pop(below - 1)
         found.update((later, earlier) for earlier, later in pairwise(counter))
         insort(ends, counter[-1], key=values.__getitem__)
     return found
