@@ -258,7 +258,7 @@ def test_a_context_with_no_turn_and_no_cost_says_what_is_missing(tmp_path):
     report = report_of(tmp_path, reading())
     assert report.steps[0].context.used == 50
     assert report.complete is False
-    assert codes(report) == ["step-without-usage"]
+    assert codes(report) == ["step-without-usage", "start-missing"]
 
 
 @pytest.mark.parametrize("bad", [-1, None, "3"])

@@ -16,8 +16,10 @@ from runcost_action.agents.acp.signals import Signal
 from runcost_action.agents.acp.spending import Spent, spending
 from runcost_action.agents.acp.turns import Capture, Stream, Turn
 from runcost_action.agents.shared import acp_quirks
+from runcost_action.agents.shared.caveats import START_MISSING
 from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
+from runcost_action.agents.shared.grouping import linked
 from runcost_action.agents.shared.session import Damage, Session, Usage
 from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.records import Medium
@@ -45,11 +47,14 @@ def _assemble(logs: list[Log[Signal]]) -> Iterator[Session | Damage]:
         costs = (turn.cost for capture in by_session.get(session, ()) for turn in capture.turns if turn.cost)
         return sorted(costs, key=_AMOUNT)
 
+    without_start = _sessions_without_start(streams)
     for captures in by_session.values():
         merged, damage = merge(captures)
         yield from damage
         agent = _agent(captures)
         spent = spending(merged, agent, _inherited(captures, agent, costs_of))
+        if spent and captures[0].session in without_start:
+            next(iter(spent.values())).caveats.append(START_MISSING)
         in_stage: dict[str, dict[Capture, list[Turn]]] = defaultdict(dict)
         for capture, turns in merged.items():
             in_stage[capture.logs[0].stage][capture] = turns
@@ -67,6 +72,13 @@ def _streams(logs: list[Log[Signal]]) -> Iterator[list[Log[Signal]]]:
             parts[log.file][0] = log
     for files in parts.values():
         yield [files[number] for number in sorted(files, reverse=True)]
+
+
+def _sessions_without_start(streams: list[Stream]) -> set[str]:
+    """Streams that share a session may be the parts of one, and then only one of them needs a start."""
+    sessions = [[capture.session for capture in stream.captures] for stream in streams]
+    cut = (parts for parts in linked(sessions) if all(streams[part].lacks_start for part in parts))
+    return {session for parts in cut for part in parts for session in sessions[part]}
 
 
 def _agent(captures: list[Capture]) -> str:

@@ -1,9 +1,11 @@
 """One ACP stream's signals as the turns of each session."""
 
+from collections.abc import Iterable
+
 from msgspec import UNSET, Struct, field
 
 from runcost_action.agents.acp.connection import Connection
-from runcost_action.agents.acp.messages import RequestId
+from runcost_action.agents.acp.messages import RequestId, calls_client
 from runcost_action.agents.acp.signals import Activity, Change, Ending, Reply, Request, Signal
 from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.contract import Log
@@ -98,6 +100,7 @@ class Stream:
                     self._add_exchange(signal)
         self.unanswered_forks = self._connection.unanswered_forks()
         self._end_process()
+        self.lacks_start = _begins_amid_work(signal for log in logs for signal in log.facts)
 
     def _capture(self, session: str) -> Capture:
         capture = self._sessions.get(session)
@@ -161,7 +164,8 @@ class Stream:
         parent = request.session if request else None
         if request is None and was_replayed and self._speaker and not capture.turns:
             parent = self._speaker.session  # History under a new id, in a process that is already at work, is a fork.
-        is_new = bool(request or parent or not (capture.turns or was_replayed))
+        has_past = capture.turns or was_replayed or capture.turn.answered or capture.turn.tools
+        is_new = bool(request or parent or not has_past)
         # A session that is opened again without a replay was resumed, or the file holds its capture twice. A second
         # capture suits both, since merging drops the turns that repeat.
         if capture.turns and (is_new or not was_replayed):
@@ -242,6 +246,19 @@ class Stream:
             turn.total_tokens = turn.total_tokens if tokens is None else tokens
         if capture.session not in self._connection.replaying:
             self._speaker = capture
+
+
+def _begins_amid_work(signals: Iterable[Signal]) -> bool:
+    """Whether the agent works before anything asks it to: a client's request, a handshake, or a session's opening."""
+    for signal in signals:
+        match signal:
+            case Activity() | Change(cost=Cost()) | Reply(ending=Ending()):
+                return True
+            case Request() if not calls_client(signal.method):
+                return False
+            case Reply() if signal.version or signal.session:
+                return False
+    return False
 
 
 def _read_context(capture: Capture, activity: Activity) -> None:

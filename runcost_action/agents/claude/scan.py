@@ -11,6 +11,7 @@ from runcost_action.agents.claude.parts import Ending, Init, Part, Response, Sub
 from runcost_action.agents.claude.records import ApiUsage, Entry, Event, Message, ModelUsage
 from runcost_action.agents.shared.counts import COUNT_MISSING, ONE_RESPONSE, ByModel, Counts
 from runcost_action.agents.shared.session import Pricing, epoch_ms
+from runcost_action.files.lines import Probe
 from runcost_action.files.records import Records
 from runcost_action.report import Outcome
 
@@ -162,7 +163,19 @@ def scan_transcript(records: Records[Entry]) -> list[Part]:
                 parts.close(Total(models, guessed=guessed, began=entry.start_time, long_writes=long_writes))
         elif entry.subtype == "compact_boundary":
             parts.part.compactions.append(epoch_ms(time))
-    return parts.finish()
+    return _with_start_checked(parts.finish(), records.opening)
+
+
+def _with_start_checked(parts: list[Part], first: Probe) -> list[Part]:
+    """A whole transcript may go on from another file, but never with an answer or with a tool's own result.
+
+    After a plan is accepted, a new session begins with a refused tool call. That result is a text, not an object.
+    """
+    is_reply = first.get("type") == "assistant" or isinstance(first.get("toolUseResult"), dict | list)
+    if is_reply and first.get("parentUuid") and not first.get("isSidechain"):
+        for part in parts:
+            part.lacks_start = part.session == first.get("sessionId")
+    return parts
 
 
 def _add_assistant_line(parts: _Collector, entry: Entry) -> None:

@@ -11,7 +11,7 @@ from runcost_action.agents.claude import caveats
 from runcost_action.agents.claude.parts import Response, Subagent, time_of, tokens_of
 from runcost_action.agents.claude.processes import Process
 from runcost_action.agents.shared import measures
-from runcost_action.agents.shared.caveats import KILLED
+from runcost_action.agents.shared.caveats import KILLED, START_MISSING
 from runcost_action.agents.shared.counts import Counts, sum_of_models
 from runcost_action.agents.shared.session import Caveat, Pricing, Session, Usage
 from runcost_action.files.listing import LogFile
@@ -35,8 +35,11 @@ class _Steps:
         self._latest: dict[str, Process] = {}  # For each session, the process whose log goes furthest.
         self._recorded = {process.session for process in processes if process.total}
         self._killed = {process.session for process in processes if process.is_output and not process.total}
+        self._with_start: set[str] = set()
         for process in sorted(processes, key=_end_of, reverse=True):
             if not process.is_subagent_log:
+                if not process.parts[0].lacks_start:
+                    self._with_start.add(process.session)
                 self._latest.setdefault(process.session, process)
             for part in process.parts:
                 for subagent_id, seen in part.subagents.items():
@@ -188,6 +191,7 @@ class _Steps:
                 for subagent, ending in subagent_endings.items()
             )
             applies = {
+                START_MISSING: process.parts[0].lacks_start and process.session not in self._with_start,
                 caveats.PLACEHOLDERS: has_placeholders,
                 caveats.NOT_IN_TRANSCRIPT: lacks_subagent or any(part.compactions for part in process.parts),
                 KILLED: measures.was_killed([outcome]) or subagent_waits,

@@ -278,7 +278,7 @@ class _Thread:
             self.turn.outcome = "unfinished"
         self._end_turn()
         if self._header is None and self._trace.turns:
-            self._trace.started = self._trace.turns[0].ended
+            self._trace.started, self._trace.lacks_start = self._trace.turns[0].ended, True
         return self._trace
 
 

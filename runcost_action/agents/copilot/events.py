@@ -179,6 +179,7 @@ class _Process:
             for turn in main.turns:
                 turn.started = None
             return [main] if main.turns else []
+        main.lacks_start = main.session is None  # Only the first line names the session.
         main.session = main.session or main.identity or None
         if main.turns:
             main.turns[0].started = main.started

@@ -132,6 +132,7 @@ class _Answer(Struct, gc=False):
     tool_calls: set[str] = set()
     subagents: list[Subagent] = []
     left_subagent_running: bool = False  # Its result wakes the session, perhaps after the output has ended.
+    has_start: bool = False
     finish: str | None = None
 
     def add_part(self, records: Records[Any], part: _Part, kind: str | None) -> None:
@@ -139,7 +140,7 @@ class _Answer(Struct, gc=False):
             if (counts := _counts(records, part.tokens, part.cost)) is not None:
                 self.steps[part.id], self.offset, self.finish = counts, records.offset, part.reason or "stop"
         elif kind == "step-start":
-            self.finish = None
+            self.has_start, self.finish = True, None
         elif (part.call_id or part.state) and (call := part.call_id or part.id):
             self.tool_calls.add(call)
             if part.state and (part.tool or part.name) in _SUBAGENT_TOOLS:
@@ -208,7 +209,10 @@ def scan_events(records: Records[Event]) -> Iterator[Trace]:
         turn.outcome = failure or turn.outcome
         may_go_on = any(answer.left_subagent_running for answer in answers[session].values())
         caveats = (NEEDS_EXPORT,) if may_go_on or _was_compacted(answers[session]) else ()
-        yield Trace(session, [turn], is_output=True, started=turn.started, transcript=session, caveats=caveats)
+        trace = Trace(session, [turn], is_output=True, started=turn.started, transcript=session, caveats=caveats)
+        first = next(iter(answers[session].values()), None)
+        trace.lacks_start = bool(first and first.steps and not first.has_start)
+        yield trace
 
 
 def _was_compacted(answers: dict[str, _Answer]) -> bool:

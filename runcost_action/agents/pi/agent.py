@@ -9,7 +9,7 @@ from runcost_action.agents.pi.launches import Launch
 from runcost_action.agents.pi.scan import Batch, scan
 from runcost_action.agents.pi.subagents import Family
 from runcost_action.agents.pi.traces import NO_USAGE, PiTrace, traces_of
-from runcost_action.agents.shared.caveats import KILLED
+from runcost_action.agents.shared.caveats import KILLED, PARENT_MISSING, START_MISSING
 from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
 from runcost_action.agents.shared.measures import context_of, duration_ms, readings_of
@@ -42,6 +42,7 @@ SUBAGENT_MISSING = lower_bound(
 def _assemble(logs: list[Log[Batch]]) -> Iterator[Session | Damage]:
     traces = traces_of(logs)
     family = Family(traces)
+    lacks_parents = all(trace.whole.agent or trace.header.is_transcript for trace in traces)
 
     @cache
     def answered() -> set[str | None]:
@@ -55,12 +56,12 @@ def _assemble(logs: list[Log[Batch]]) -> Iterator[Session | Damage]:
         if whole.without_id and trace.is_own(whole.without_id.at) and (trace.header.needs_ids or whole.has_ids):
             yield Damage(trace.log.file, whole.without_id.offset, "an entry with usage has no id")
         if whole.usage or trace.echoes or (trace.waiting and not whole.echoes and trace.header.id not in answered()):
-            yield _session(trace, family)
+            yield _session(trace, family, lacks_parent=lacks_parents)
         for launch in family.unlogged.get(trace, ()):
             yield _from_parents_record(trace, launch)
 
 
-def _session(trace: PiTrace, family: Family) -> Session:
+def _session(trace: PiTrace, family: Family, *, lacks_parent: bool) -> Session:
     header, whole = trace.header, trace.whole
     parent, launch = family.start_of.get(trace, (None, None))
     agent = whole.agent or (launch.agent if launch else None)
@@ -69,6 +70,10 @@ def _session(trace: PiTrace, family: Family) -> Session:
         caveats.append(TRANSCRIPT_ONLY)
     if trace.waiting:
         caveats.append(KILLED)
+    if trace.lacks_start:
+        caveats.append(START_MISSING)
+    if lacks_parent:
+        caveats.append(PARENT_MISSING)
     if trace in family.lacking:
         caveats.append(SUBAGENT_MISSING)
     tool_results = whole.tool_results

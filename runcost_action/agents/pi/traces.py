@@ -1,17 +1,20 @@
 """Pi's batches as traces, each of which is one copy of one session, whichever way the files were cut or joined."""
 
+import re
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.pi.launches import Launch
 from runcost_action.agents.pi.scan import PREVIOUS_ENTRY, Batch, ContextAfter, Header
-from runcost_action.agents.shared.contract import Log
+from runcost_action.agents.shared.contract import Log, time_in_name
 from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.session import Usage
 from runcost_action.files.listing import LogFile
 
 _NO_HEADER = Header()
+_NAMED_BY_PI = re.compile(r"[\dT-]{23}Z_[0-9a-f-]{36}[^/]*\Z")
 NO_USAGE: list[Usage] = []  # Never changed. Sharing it saves 56 bytes wherever a session has none of some kind.
 
 
@@ -26,6 +29,7 @@ class PiTrace(Struct, eq=False, gc=False):
     inherited: list[Usage]
     echoes: list[Usage]  # Those that no session file holds.
     waiting: bool = False
+    lacks_start: bool = False
 
     @property
     def id(self) -> str | None:
@@ -48,6 +52,9 @@ def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
         if len(trace.batches) > 1:
             trace.whole = _join(trace.batches)
         trace.waiting = trace.whole.waiting is True
+        if trace.header is _NO_HEADER and (name := _NAMED_BY_PI.search(trace.log.file.name)):
+            # The name still says when the session began. Any older entries are a fork's copies.
+            trace.header = Header(started=time_in_name(name[0]), is_fork=True)
     traces.sort(key=lambda trace: trace.log.order(trace.header.started))
     ids = {trace.header.id for trace in traces}
     if None in ids or len(ids) < len(traces):
@@ -59,6 +66,8 @@ def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
         if since := trace.own_since:
             trace.usage = [item for item in usage if not item.at or item.at >= since]
             trace.inherited = [item for item in usage if item.at and item.at < since]
+    if None in ids:
+        _find_lost_starts(traces)
     _keep_new_echoes(traces)
     return traces
 
@@ -93,6 +102,21 @@ def _join_continuations(traces: list[PiTrace]) -> list[PiTrace]:
             trace.transcripts += rest.transcripts
             joined.add(rest)
     return [trace for trace in traces if trace not in joined]
+
+
+def _find_lost_starts(traces: list[PiTrace]) -> None:
+    """A trace whose first entry has a parent has lost its start, unless that parent is in another file.
+
+    A fork's copy of the parent is no help, since copies do not count.
+    """
+    cut = [trace for trace in traces if trace.header.id is None and trace.batches[0].follows]
+    if not cut:
+        return
+    lost = {trace.batches[0].follows for trace in cut}
+    for batch in (batch for trace in traces if not trace.inherited for batch in trace.batches):
+        lost.difference_update(msgspec.msgpack.decode(batch.contexts))
+    for trace in cut:
+        trace.lacks_start = trace.batches[0].follows in lost and not trace.inherited
 
 
 def _join(batches: list[Batch]) -> Batch:

@@ -15,6 +15,10 @@ RULES = Rules(
     name="Qwen Code",
     totals_hold_subagents=True,
     likeness=lambda usage: (usage.prompt, usage.output),
+    parent_missing=lower_bound(
+        "qwen-chat-missing",
+        "A Qwen Code subagent's log came without its session's chat. Give run-cost all of `~/.qwen/projects`.",
+    ),
     possible_resume=Caveat(
         "qwen-possible-resume",
         "A Qwen Code result totals more than its own responses. The rest was spent by subagents or compactions, "

@@ -4,14 +4,10 @@ from msgspec import Struct, field
 
 from runcost_action.agents.qwen.output import counts_of
 from runcost_action.agents.shared.counts import COUNT_MISSING, ONE_RESPONSE, Count, Counts
-from runcost_action.agents.shared.session import UsageKind, epoch_ms, lower_bound
+from runcost_action.agents.shared.session import UsageKind, epoch_ms
 from runcost_action.agents.shared.trace import Subagent, Trace, Turn
 from runcost_action.files.records import Records
 
-CHAT_MISSING = lower_bound(
-    "qwen-chat-missing",
-    "A Qwen Code subagent's log came without its session's chat. Give run-cost all of `~/.qwen/projects`.",
-)
 _MAIN_LOOP = "########"  # In the prompt id of a call that answers the user.
 
 
@@ -75,6 +71,7 @@ def scan_chat(records: Records[Line]) -> list[Trace]:
 class _Chat:
     def __init__(self, records: Records[Line], first: Line) -> None:
         self.main = Trace(first.session_id, started=epoch_ms(first.timestamp), project=first.cwd)
+        self.main.lacks_start = records.opening.get("uuid") == first.uuid and bool(records.opening.get("parentUuid"))
         self.subagents: dict[str, Trace] = {}
         self._records = records
         self._first_line = first.uuid  # Names the first turn of a file that has lost its prompt.
@@ -142,11 +139,9 @@ class _Chat:
         """It repeats the chat's events without their model, so it adds something only if the chat is missing."""
         if usage := line.usage_metadata:
             counts = counts_of(usage.prompt_token_count, usage.cached_content_token_count, usage.candidates_token_count)
-            at, is_new = epoch_ms(line.timestamp), subagent not in self.subagents
+            at = epoch_ms(line.timestamp)
             turn = self._subagent_turn(line, subagent, at)
             turn.usage.append(counts.usage(_subagent_key(subagent, counts), None, offset=self._records.offset, at=at))
-            if is_new:
-                self.subagents[subagent].caveats = (CHAT_MISSING,)
 
     def _subagent_turn(self, line: Line, subagent: str, started: int | None) -> Turn:
         if subagent not in self.subagents:

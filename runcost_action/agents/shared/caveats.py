@@ -14,6 +14,14 @@ SUBAGENT_MISSING = lower_bound(
     "subagent-missing",
     "A session ran subagents whose usage is not in these logs. Give run-cost their session files too.",
 )
+PARENT_MISSING = lower_bound(
+    "parent-missing",
+    "A subagent's log came without that of the session that started it. Give run-cost that session's log too.",
+)
+START_MISSING = lower_bound(
+    "start-missing",
+    "A log has lost its first lines, so earlier spending may be missing. Give run-cost the whole log.",
+)
 UNMATCHED = lower_bound(
     "unmatched",
     "Some session files could not be matched to an output, and were taken to be part of its total. "

@@ -38,9 +38,11 @@ def _settled(rules: Rules, output: Trace, total: Counts, marks: set[str], least:
     rest = total - shown
     if not rest or (output.total and output.total.own_tokens == shown.tokens):
         return output
-    if not shown:  # There is nothing to count but the total.
-        return _with_caveat(output, rules.possible_fork) if least < total.tokens else output
     only_its_responses = replace(output, turns=[*output.turns[:-1], replace(output.turns[-1], reached=total)])
+    if not shown:  # There is nothing to count but the total, which a lower bound must do without.
+        is_bound = rules.possible_fork and rules.possible_fork.lowers_tokens
+        counted = only_its_responses if is_bound else output
+        return _with_caveat(counted, rules.possible_fork) if least < total.tokens else output
     if rest.mark in marks:
         return only_its_responses
     if least <= rest.tokens and not any(turn.subagents for turn in output.turns):
