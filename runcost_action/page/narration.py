@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -28,12 +29,20 @@ _NOTHING = re.compile(rb"(?!)")
 ByteRange = tuple[int, int]  # From one offset in a file up to another.
 
 
+class Held(NamedTuple):
+    """The usages of a session that have their record in one file, in that file's order."""
+
+    indexes: list[int]  # Into the session's usage.
+    offsets: list[int]
+
+
 class Told(NamedTuple):
     """What one file says of one session."""
 
     file: LogFile
     entries: list[Entry]
     story: "Story"
+    held: Held
 
 
 class Narration:
@@ -57,6 +66,7 @@ class Narration:
         rooms = divide_room(DECODED_BYTES, [file.size for file in tellers])
         earlier, self._stories = self._stories, {}
         stories = {}
+        held: list[dict[LogFile, Held]] = [{} for _ in sessions]
         for (file, numbers), room in zip(tellers.items(), rooms, strict=True):
             narrator = reading.logs[file].narrator
             if narrator is None:
@@ -64,11 +74,12 @@ class Narration:
             extent = self._extent_of(file)
             identity = file.source, file.name, file.member, extent.edition
             story = stories[file] = self._stories[identity] = earlier.get(identity) or Story(narrator)
-            held = [sessions[number].usage[index] for number in numbers for index in held_in(file, sessions[number])]
-            story.marks = sorted(map(offset_of, held))
+            for number in numbers:
+                held[number][file] = _held_in(file, sessions[number])
+            story.marks = sorted(chain.from_iterable(held[number][file].offsets for number in numbers))
             wanted = [_wanted_in(file, sessions[number], favourites(number)) for number in numbers]
             story.read(file, extent.end, wanted, room)
-        return [_told(session, stories) for session in sessions]
+        return [_told(session, stories, by_file) for session, by_file in zip(sessions, held, strict=True)]
 
 
 def divide_room(room: int, needs: list[int]) -> list[int]:
@@ -87,23 +98,27 @@ def offset_of(usage: Usage) -> int:
     return usage.offset or (MAX_TOTAL_BYTES if usage.kind == "sum" else 0)
 
 
-def held_in(file: LogFile, session: Session) -> list[int]:
-    """The indexes of the session's usages that have their record in this file."""
+def _held_in(file: LogFile, session: Session) -> Held:
     is_own = session.file == file
-    return [index for index, usage in enumerate(session.usage) if (usage.file == file if usage.file else is_own)]
+    offsets = {
+        index: offset_of(usage)
+        for index, usage in enumerate(session.usage)
+        if (usage.file == file if usage.file else is_own)
+    }
+    return Held(sorted(offsets, key=offsets.__getitem__), sorted(offsets.values()))
 
 
 def _wanted_in(file: LogFile, session: Session, favourites: Iterable[Usage]) -> Iterator[Usage]:
     return (usage for usage in favourites if (usage.file or session.file) == file)
 
 
-def _told(session: Session, stories: "dict[LogFile, Story]") -> list[Told]:
+def _told(session: Session, stories: "dict[LogFile, Story]", held: dict[LogFile, Held]) -> list[Told]:
     parts = {(file, key): stories[file].transcripts[key] for file, key in session.transcripts if file in stories}
     join_results(list(parts.values()))
     entries: dict[LogFile, list[Entry]] = defaultdict(list)
     for (file, _), transcript in parts.items():
         entries[file] += transcript.entries
-    return [Told(file, of_file, stories[file]) for file, of_file in entries.items()]
+    return [Told(file, of_file, stories[file], held[file]) for file, of_file in entries.items()]
 
 
 class Story:

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from runcost_action.agents.shared.session import Session, Usage
 from runcost_action.agents.shared.transcript import Entry, Message
 from runcost_action.limits import MAX_TOTAL_BYTES
-from runcost_action.page.narration import Told, held_in, offset_of
+from runcost_action.page.narration import Told
 from runcost_action.page.spent import Spent, spent_by
 from runcost_action.page.stretches import is_models, opens_stretch, own_stretches
 
@@ -54,14 +54,12 @@ def passages_of(session: Session, parts: list[Told], others: list[Session], step
     """Every usage of the session is in exactly one passage. `others` share a transcript with this session."""
     passages: list[Passage] = []
     untold = set(range(len(session.usage)))
-    places = list(map(offset_of, session.usage))
     uses = Counter[str]()
     for told in parts:
-        held = sorted(held_in(told.file, session), key=places.__getitem__)
-        untold.difference_update(held)
+        untold.difference_update(told.held.indexes)
         stretches = own_stretches(session, told, others)
         named = [[_with_page_id(entry, step_id, uses) for entry in stretch] for stretch in stretches]
-        passages += _Weaver(session, told, held).passages(named or [[]])
+        passages += _Weaver(session, told).passages(named or [[]])
     if len(parts) > 1:
         _join_prompts(passages, session.usage)
     return passages + [Passage([], None, 0, index) for index in sorted(untold)]
@@ -88,10 +86,10 @@ def _with_page_id(entry: Entry, step_id: str, uses: Counter[str]) -> Entry:
 class _Weaver:
     """Merges one file's entries with the usage in that file. A position is an index into `held`."""
 
-    def __init__(self, session: Session, told: Told, held: list[int]) -> None:
-        self._told, self._held = told, held
-        self._usages = [session.usage[index] for index in held]
-        self._offsets = list(map(offset_of, self._usages))
+    def __init__(self, session: Session, told: Told) -> None:
+        self._told = told
+        self._held, self._offsets = told.held
+        self._usages = [session.usage[index] for index in self._held]
         self._only_sums = all(usage.kind == "sum" for usage in self._usages)
 
     def passages(self, stretches: list[list[Entry]]) -> list[Passage]:
