@@ -25,7 +25,7 @@ class Family:
         self.vouching: set[PiTrace] = set()  # Parents of subagents that count without their own session files.
         if not (starts := _starts(traces)):
             return
-        self._by_start = sorted((trace for trace in traces if trace.header.started), key=_started)
+        self._by_start = sorted((trace for trace in traces if _started(trace)), key=_started)
         self._unmatched_tokens: dict[PiTrace, int] = {}
         by_label = defaultdict(list)
         for trace in traces:
@@ -84,7 +84,7 @@ class Family:
         return [
             log
             for log in self._by_start[first:end]
-            if log not in self.start_of and log is not parent and log.header != parent.header
+            if log not in self.start_of and log is not parent and not _is_copy(log, parent)
         ]
 
 
@@ -108,7 +108,12 @@ def _starts(traces: list[PiTrace]) -> list[Start]:
 
 
 def _started(trace: PiTrace) -> int:
-    return trace.header.started or 0
+    """A log that has lost its header goes by its first answer."""
+    return trace.header.started or (trace.usage[0].at if trace.usage else 0) or 0
+
+
+def _is_copy(log: PiTrace, parent: PiTrace) -> bool:
+    return log.header == parent.header and _started(log) == _started(parent)
 
 
 def _is_labelled(trace: PiTrace) -> bool:
