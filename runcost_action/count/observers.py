@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Hashable
-from itertools import accumulate
+from collections.abc import Callable, Hashable, Iterator
+from itertools import accumulate, chain
 from math import fsum
 
 from msgspec.structs import replace
@@ -109,16 +109,28 @@ class _Comparison:
         """A process's total is the sum of responses that follow each other.
 
         A proxy logged prompts of 10, 20, 40 and 50. A total of 90 is the last two, if its output adds up as well.
+        A total of 100 is all but the second, as when an output leaves out a compaction.
         """
         prompts = accumulate((usage.prompt for usage in seen), initial=0)
         outputs = accumulate((usage.output for usage in seen), initial=0)
         positions = {reached: index for index, reached in enumerate(zip(prompts, outputs, strict=True))}
-        for sums in totals:
-            prompt, output = _counts(sums)
+        all_prompt, all_output = _counts(seen)
+
+        def stretches(prompt: int, output: int) -> Iterator[tuple[int, int]]:
             for (prompt_before, output_before), start in positions.items():
                 end = positions.get((prompt_before + prompt, output_before + output), start)
-                if end > start and len(self._open(seen[start:end])) == end - start:
-                    self._keep_larger(sums, seen[start:end])
+                if end > start:
+                    yield start, end
+
+        for sums in totals:
+            prompt, output = _counts(sums)
+            in_a_row = (seen[start:end] for start, end in stretches(prompt, output))
+            with_a_gap = (
+                seen[:start] + seen[end:] for start, end in stretches(all_prompt - prompt, all_output - output)
+            )
+            for responses in chain(in_a_row, with_a_gap):
+                if responses and len(self._open(responses)) == len(responses):
+                    self._keep_larger(sums, responses)
                     break
 
     def _keep_larger(self, own: list[Usage], seen: list[Usage]) -> None:
@@ -146,16 +158,26 @@ def _completed(own: Usage, twin: Usage) -> Usage:
 
 
 def _near(totals: list[_Total], seen: list[Usage], stage: str) -> list[_Total]:
-    """The totals that may hold some of `seen`: they are on one of its models, and in its stage or at its time."""
+    """The totals that may hold some of `seen`: they are on one of its models, and in its stage or at its time.
+
+    An undated total in another stage is taken for other spending, unless it is known to lack some and fits in `seen`.
+    """
     if not seen:
         return []
-    models = set(map(_model, seen))
+    models, seen_counts = set(map(_model, seen)), _counts(seen)
     return [
         (session, sums)
         for session, sums in totals
         if "" in models or any(not usage.model or _model(usage) in models for usage in sums)
-        if _may_overlap(session, seen, is_same_stage=session.stage == stage)
+        if _may_overlap(session, seen, is_same_stage=session.stage == stage) or _may_be_part(session, sums, seen_counts)
     ]
+
+
+def _may_be_part(session: Session, sums: list[Usage], seen_counts: tuple[int, int]) -> bool:
+    if session.started or not any(caveat.lowers_tokens for caveat in session.caveats):
+        return False
+    prompt, output = _counts(sums)
+    return prompt <= seen_counts[0] and output <= seen_counts[1]
 
 
 def _may_overlap(session: Session, seen: list[Usage], *, is_same_stage: bool) -> bool:

@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+from runcost_action.agents.shared.caveats import SUBAGENT_MISSING
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import Session
 from runcost_action.count.dedupe import count_once
@@ -51,6 +52,17 @@ def test_other_responses_on_the_same_model_are_added():
 def test_a_different_total_in_another_stage_is_added():
     own = session("agent", FIRST + FIRST, at=None, kind="sum", stage="review")
     assert counted(own, session("proxy", FIRST, SECOND)) == (3890, None, False)
+
+
+def test_a_total_in_another_stage_that_leaves_out_a_compaction_counts_once():
+    own = session("agent", FIRST + THIRD, at=None, kind="sum", stage="agent")
+    assert counted(own, session("proxy", FIRST, SECOND, THIRD)) == (3200, None, False)
+
+
+@pytest.mark.parametrize(("spent", "tokens"), [(FIRST + FIRST, 4140), (Counts(9000, 0, 0, 1), 13_141)])
+def test_a_total_in_another_stage_that_lacks_subagents_is_added_only_if_it_cannot_be_a_part(spent, tokens):
+    own = [replace(*session("agent", spent, at=None, kind="sum", stage="agent"), caveats=(SUBAGENT_MISSING,))]
+    assert counted(own, session("proxy", FIRST, SECOND, FIRST, THIRD)) == (tokens, None, True)
 
 
 def test_responses_whose_output_one_log_shortens_count_once_in_full():
