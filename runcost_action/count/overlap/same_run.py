@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from runcost_action.agents.shared.grouping import linked
 from runcost_action.count.cells import is_spending
-from runcost_action.report import Run, RunHashes, Totals
+from runcost_action.report import Run, RunHashes, Table, Totals
 
 
 class SameRun(NamedTuple):
@@ -48,6 +48,16 @@ def hashes_of(run: Run) -> RunHashes:
 def size_of(totals: Totals) -> tuple[int, float]:
     """For telling which of two records is the larger."""
     return (totals.prompt_tokens or 0) + (totals.output_tokens or 0), sum(cost.amount for cost in totals.costs)
+
+
+def row_identities(table: Table) -> list[Hashable]:
+    """Each row's stage, model and token counts. Two tables that share one are of the same run."""
+    return [
+        (stage.stage, row.model, row.prompt_tokens, row.output_tokens)
+        for stage in table.stages
+        for row in stage.models
+        if row.prompt_tokens
+    ]
 
 
 def _keys(**values: str | None) -> list[Hashable]:
@@ -87,9 +97,7 @@ def _figures(run: Run) -> list[Hashable]:
     """
     figures: list[Hashable] = [(run.prompt_tokens, run.output_tokens)] if run.prompt_tokens else []
     if not _has_fingerprint(run) or (run.spans and run.id):
-        for stage in run.stages:
-            rows = [row for row in stage.models if row.prompt_tokens]
-            figures += [(stage.stage, row.model, row.prompt_tokens, row.output_tokens) for row in rows]
+        figures += row_identities(run)
     return figures
 
 
