@@ -143,6 +143,10 @@ class Span(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True
         tuple[Count, Count] | None,
         Meta(description="The prompt and output tokens in this span that a resume or fork may have carried over."),
     ] = None
+    carried_cost: Annotated[
+        Amount | None,
+        Meta(description="The most that `carried` cost, in USD. Null unless the log shows a resume or fork."),
+    ] = None
     parent: Annotated[str, Meta(description="For a subagent, the `session` of the main agent above it.")] = ""
     forked_from: Annotated[str, Meta(description="The `session` that `carried` came from.")] = ""
     includes_subagents: bool = False

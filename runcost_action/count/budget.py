@@ -1,7 +1,10 @@
 """Budgets in USD, for the total and for stages."""
 
 import re
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from runcost_action.errors import SettingError
 from runcost_action.report import USD, Table, Totals
@@ -54,15 +57,19 @@ def parse_budget(text: str) -> Budget:
     return budget
 
 
-def judge(budget: Budget, total: Totals, table: Table) -> Verdict:
-    """`total` is what the total budget applies to, and `table` holds the stages."""
+def judge(budget: Budget, total: Totals, table: Table, carried: Mapping[str | None, float] | None = None) -> Verdict:
+    """`total` is what the total budget applies to, and `table` holds the stages.
+
+    `carried` has how many USD of each stage, and under None of the total, an earlier run may have spent.
+    """
+    carried = carried or {}
     checks, unknown = [], []
     for name, limit in budget.items():
         stages = [stage for stage in table.stages if _key(stage.stage) == _key(name)]
         if _key(name) == TOTAL:
-            checks.append(Check(None, limit, total, _standing(total, limit, total)))
+            checks.append(_check(None, limit, total, total, carried.get(None, 0)))
         elif stages:
-            checks += [Check(stage.stage, limit, stage, _standing(stage, limit, table)) for stage in stages]
+            checks += [_check(stage.stage, limit, stage, table, carried.get(stage.stage, 0)) for stage in stages]
         elif _key(name) not in map(_key, KNOWN_STAGES):  # A resumed Patchmill run skips some of its stages.
             unknown.append(name)
     if not unknown:
@@ -71,11 +78,14 @@ def judge(budget: Budget, total: Totals, table: Table) -> Verdict:
     return Verdict(checks, SettingError(f"`budget` names an unknown stage, {unknown[0]!r}.", f"Use one of: {allowed}."))
 
 
-def _standing(spent: Totals, limit: float, whole: Totals) -> Standing:
-    if (spent.estimated_cost_usd or 0) > limit + _ROUNDING:
-        return "over"
+def _check(stage: str | None, limit: float, spent: Totals, whole: Totals, carried: float) -> Check:
+    usd = spent.estimated_cost_usd or 0
+    if usd - carried > limit + _ROUNDING:
+        return Check(stage, limit, spent, "over")
+    if usd > limit + _ROUNDING:  # It is over only with what an earlier run may have spent.
+        return Check(stage, limit, replace(spent, estimated_cost_usd=max(usd - carried, 0)), "unknown")
     all_known = whole.complete and not spent.unpriced and all(cost.currency == USD for cost in whole.costs)
-    return "within" if all_known else "unknown"
+    return Check(stage, limit, spent, "within" if all_known else "unknown")
 
 
 def _key(name: str) -> str:

@@ -159,6 +159,7 @@ def _span(tally: Tally, root: str | None, *, is_in_parent: bool) -> Span:
         end=end,
         spent_before=None if is_in_parent else session.spent_before,
         carried=session.carried if session.carried and any(session.carried) else None,
+        carried_cost=session.carried_cost,
         parent=hash_of(root) if root else "",
         forked_from=hash_of(session.forked_from) if session.forked_from else "",
         includes_subagents=session.includes_subagents or is_in_parent,

@@ -1,8 +1,11 @@
 """What the user asked for, and the two rules that follow from `scope`."""
 
+from collections import defaultdict
+
 from msgspec import Struct
 
 from runcost_action.count.budget import Budget, Verdict, judge
+from runcost_action.count.overlap.spans import lone_resumes
 from runcost_action.errors import SettingError
 from runcost_action.report import Report, Totals
 
@@ -32,6 +35,17 @@ def measured(options: Options, report: Report, pull_request_total: Totals | None
 
 
 def verdict_on(options: Options, report: Report, pull_request_total: Totals | None = None) -> Verdict:
-    verdict = judge(options.budget, measured(options, report, pull_request_total), report.latest or report)
+    total = measured(options, report, pull_request_total)
+    verdict = judge(options.budget, total, report.latest or report, _carried(options, report))
     mistake = options.budget_mistake or verdict.mistake
     return verdict._replace(mistake=mistake, whole_pull_request=options.whole_pull_request)
+
+
+def _carried(options: Options, report: Report) -> dict[str | None, float]:
+    """What resumed sessions had spent before this run. It is a part of the pull request's total all the same."""
+    carried: dict[str | None, float] = defaultdict(float)
+    for span in lone_resumes(report.runs[-1:] if report.latest else report.runs):
+        carried[span.cells[0].stage] += span.carried_cost or 0
+    if not options.whole_pull_request:
+        carried[None] = sum(carried.values())
+    return carried

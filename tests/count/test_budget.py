@@ -1,8 +1,12 @@
+import json
+
 import pytest
 
 from runcost_action import summarize
 from runcost_action.count.budget import judge, parse_budget
 from runcost_action.errors import SettingError
+from runcost_action.publish.options import Options, verdict_on
+from runcost_action.render.verdict import budget_lines
 from tests.logs import FIXTURES, answer, write_log
 
 
@@ -83,3 +87,35 @@ def test_an_uncertain_cost_can_be_over_budget_but_never_within_it(sample):
     report = summarize(FIXTURES / sample, allow_partial=True)
     assert verdict(report, "1000").standing == "unknown"
     assert verdict(report, "0.001").standing == "over"
+
+
+class TestAResumedResult:
+    """The three processes print $0.0756, $0.1268 and $0.1823. They spent $0.0756, $0.0512 and $0.0554."""
+
+    LOGS = FIXTURES / "sequences/claude-resumed-json"
+
+    def line(self, report, text, **options):
+        return budget_lines(verdict_on(Options(budget=parse_budget(text), **options), report))[0]
+
+    @pytest.mark.parametrize(
+        ("name", "budget", "line"),
+        [
+            ("build", "0.13", "Within budget: total $0.1268 of $0.13."),
+            ("build", "0.06", "Budget not confirmed: total at least $0.0512 of $0.06."),
+            ("build", "Agent run: 0.06", "Budget not confirmed: Agent run at least $0.0512 of $0.06."),
+            ("build", "0.05", "Over budget: total $0.1268 of $0.05."),
+            ("review", "0.06", "Budget not confirmed: total at least $0.0437 of $0.06."),
+            ("plan", "0.07", "Over budget: total $0.0756 of $0.07."),
+            ("", "0.18", "Over budget: total $0.1823 of $0.18."),
+        ],
+    )
+    def test_earlier_spending_alone_does_not_exceed_a_budget(self, name, budget, line):
+        assert self.line(summarize(self.LOGS / name), budget) == line
+
+    def test_earlier_spending_counts_for_the_pull_request(self):
+        assert self.line(summarize(self.LOGS / "build"), "0.06", whole_pull_request=True).startswith("Over")
+
+    @pytest.mark.parametrize("change", [{"subagent_stats": {"spawned": 1, "completed": 1}}, {"duration_ms": 3000}])
+    def test_a_total_that_the_process_may_have_spent_itself_counts_whole(self, tmp_path, change):
+        result = json.loads((self.LOGS / "build/output.json").read_bytes()) | change
+        assert self.line(summarize(write_log(tmp_path / "out.json", result)), "0.12").startswith("Over")

@@ -15,7 +15,7 @@ from runcost_action.count.overlap.settling import fold, settle, shortened, total
 from runcost_action.count.sums import add_tables, as_run, totals_of
 from runcost_action.errors import InputError
 from runcost_action.publish.encoding import decode_run, encode_run
-from runcost_action.report import USD, Cost, Origin, RunHashes
+from runcost_action.report import USD, Cost, Origin, RunHashes, Span
 from tests.count.parts import SAMPLES, figures, publish, published_parts, standing
 from tests.logs import FIXTURES, TWO_RUNS, answer, header, write_log
 
@@ -189,7 +189,31 @@ def test_overlap_that_cannot_be_settled_counts_the_larger_and_stays_marked(uploa
         assert not publish([[run] for run in order * 2]).complete
 
 
+def test_a_proxys_span_is_not_the_parent_of_an_output_that_ran_a_subagent():
+    (output,) = runs_in(FIXTURES / "agents/qwen-stream-subagent")
+    spans = tuple(Span(cells=(cell,), session=cell.model, observer="gh-aw") for cell in output.spans[0].cells)
+    proxy = replace(output, fingerprint="proxy", spans=spans)
+    for order in permutations([output, proxy]):
+        total = publish([[run] for run in order])
+        assert (total.prompt_tokens, total.tokens_complete) == (72_821, True)
+
+
 class TestShortenedRecords:
+    def test_a_json_fork_adds_only_what_it_surely_spent(self):
+        build, fork = (runs_in(SEQUENCES / "claude-resumed-json" / name) for name in ("build", "review"))
+        for batches in ([fork], [fork, fork]):
+            total = publish([[shortened(build[0], 0)], *batches])
+            assert (total.prompt_tokens, total.output_tokens) == (81_494, 3_266)
+            assert (round(total.estimated_cost_usd, 4), total.complete) == (0.1705, False)  # The truth is $0.1823.
+
+    def test_a_json_fork_is_added_whole_to_a_record_of_other_models(self, upload):
+        (fork,) = runs_in(SEQUENCES / "claude-resumed-json/review")
+        assert cost_of([shortened(upload({1: 1}), 0), fork]) == (0.682276, True)
+
+    def test_a_json_result_that_began_its_session_is_added_whole(self):
+        (build,), (fresh,) = runs_in(FIXTURES / "agents/claude-action"), runs_in(FIXTURES / "agents/claude-json-1m")
+        assert cost_of([shortened(build, 0), fresh]) == (1.163182, True)
+
     def test_a_growing_folder_of_many_sessions_stays_exact_and_short(self, upload):
         sizes = dict.fromkeys(range(60), 1), dict.fromkeys(range(90), 1), dict.fromkeys(range(95), 1) | {3: 2}
         for order in permutations(map(upload, sizes)):

@@ -143,6 +143,7 @@ class Event(Struct, gc=False):
     subagent_stats: SubagentStats | None = None
     result_index: int | None = None
     duration_ms: float | None = None
+    duration_api_ms: float | None = None
     is_error: bool | None = None
     terminal_reason: str | None = None
 

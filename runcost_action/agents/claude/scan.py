@@ -280,7 +280,15 @@ def _result(records: Records[Event], event: Event) -> Total | None:
         duration_ms=None if event.duration_ms is None else max(round(event.duration_ms), 0),
         subagent_running=event.subagent_stats is not None and event.subagent_stats.running > 0,
         subtype=event.subtype,
+        has_earlier_calls=_has_earlier_calls(event),
     )
+
+
+def _has_earlier_calls(result: Event) -> bool:
+    """`duration_api_ms` is a running total, and `duration_ms` is not. Subagents make calls side by side."""
+    if result.subagent_stats is None or result.subagent_stats.spawned or result.duration_ms is None:
+        return False
+    return (result.duration_api_ms or 0) > result.duration_ms
 
 
 def _priced(records: Records[Any], models: ByModel, total_cost: float | None) -> ByModel | None:

@@ -131,6 +131,7 @@ class _Steps:
             transcripts=step.transcripts or ((process.source,) if process.source else ()),
             spent_before=_spent_before(process),
             carried=(carried.prompt, carried.output) if carried.tokens else None,
+            carried_cost=_carried_cost(process, carried),
             forked_from=process.origin if carried.tokens else None,
             includes_subagents=bool(process.total),
         )
@@ -264,6 +265,29 @@ def _carried(process: Process) -> Counts:
     if process.main_loop and process.may_carry_over and is_inferred:
         return sum_of_models(process.share) - process.main_loop
     return tokens_of(process.carried)
+
+
+def _carried_cost(process: Process, carried: Counts) -> float | None:
+    """If a result shows that it went on from an earlier total, the most that it can have carried over.
+
+    Its own turn has 55% of a model's new input, 54% of its cache reads and 41% of its output. Whatever their prices,
+    the turn cost at least 41% of that model's cost.
+    """
+    own = process.main_loop
+    is_conversation = carried.cache_read or carried.cache_write  # A call on the side, as for a title, uses no cache.
+    if not (own and is_conversation and process.totals[0].has_earlier_calls and _has_unexplained_total(process)):
+        return None
+    own_costs = [(total.cost or 0) * _least_share(own, total) for total in process.total.values() if total.covers(own)]
+    return (process.spent.cost or 0) - min(own_costs, default=0)
+
+
+def _least_share(part: Counts, whole: Counts) -> float:
+    kinds = (
+        (part.input + part.cache_write, whole.input + whole.cache_write),
+        (part.cache_read, whole.cache_read),
+        (part.output, whole.output),
+    )
+    return min((of_part / of_whole for of_part, of_whole in kinds if of_whole), default=0)
 
 
 def _spent_before(process: Process) -> tuple[int, int] | None:

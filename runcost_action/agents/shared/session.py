@@ -109,6 +109,7 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     # These settle overlap between runs that are published separately. Pairs are prompt and output tokens.
     spent_before: tuple[int, int] | None = (0, 0)  # By the session before this step. None if the logs cannot tell.
     carried: tuple[int, int] | None = None  # The part of `usage` that a resume or fork probably carried over.
+    carried_cost: float | None = None  # The most USD that `carried` cost. None unless the log shows a resume or fork.
     forked_from: str | None = None  # The session that `carried` came from, if the log names it.
     includes_subagents: bool = False  # Whether `usage` holds the spending of its subagents.
 

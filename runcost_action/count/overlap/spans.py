@@ -1,6 +1,7 @@
 """Spans: what a run holds of each session, in a form that can be stored and compared with other runs."""
 
 from binascii import b2a_base64
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 from hashlib import blake2b
@@ -9,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.count.cells import merged, tokens_in
-from runcost_action.report import Cell, Span
+from runcost_action.report import Cell, Run, Span
 
 FROM_THE_START = (0, 0)
 LISTED_HASH_LENGTH = 5  # Of each session's hash in `Span.sessions`.
@@ -49,6 +50,15 @@ def spent_after(span: Span) -> tuple[int, int] | None:
         return None
     prompt, output = tokens_in(span.cells)
     return span.spent_before[0] + prompt, span.spent_before[1] + output
+
+
+def lone_resumes(runs: Sequence[Run]) -> list[Span]:
+    """The spans that are known to include earlier spending, of sessions that no other run holds."""
+    resumes = [span for run in runs for span in run.spans if span.carried_cost is not None]
+    if not resumes:
+        return []
+    holders = Counter(session for run in runs for session in {span.session for span in run.spans})
+    return [span for span in resumes if holders[span.session] == 1]
 
 
 def joined(spans: Sequence[Span]) -> Span:
