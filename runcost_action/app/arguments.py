@@ -13,7 +13,7 @@ _EXAMPLES = {
     "report": """\
   run-cost report .patchmill/runs --steps
   run-cost report logs.zip -o cost.json
-  codex exec --json "Fix the tests" | run-cost report - --budget 5""",
+  claude -p "Fix the tests" --output-format json | run-cost report - --budget 5""",
     "publish": """\
   run-cost publish .patchmill/runs --pr https://github.com/owner/repo/pull/12
   run-cost publish --artifact agent-logs --run-id 1234 --pr 12 --dry-run""",

@@ -10,7 +10,7 @@ from functools import partial
 
 from runcost_action.app.arguments import build_parser
 from runcost_action.app.log import TerminalFormatter, speak
-from runcost_action.app.output import format_of, refuse_to_overwrite, table_for, write
+from runcost_action.app.output import format_of, is_stdout, is_stream, refuse_to_overwrite, table_for, write
 from runcost_action.app.pipes import pipes_as_files
 from runcost_action.app.progress import ProgressBar
 from runcost_action.app.result import Result, keep_until_exit, short_lived
@@ -117,6 +117,8 @@ def _publish(arguments: Namespace, settings: Settings, bar: ProgressBar, result:
 
     terminal = _Terminal(bar, arguments.output)
     revision = publish(settings, partial(forge_config, os.environ, "", settings.pr), terminal, result)
+    if is_stdout(arguments.output):  # Anything after the report would spoil its JSON.
+        return
     shown = revision.apply("") if revision and result.status == "dry-run" else result.status
     write(f"{shown}\n".encode(), None)
 
@@ -153,14 +155,18 @@ class _Terminal:
 
     def __init__(self, bar: ProgressBar, output: str | None) -> None:
         self._bar, self._output = bar, output
+        self._has_saved = False
 
     def progress(self, done: int, total: int | None) -> None:
         self._bar.update(done, total)
 
     def save(self, report: Report, reading: Reading) -> None:
-        if self._output:
+        if not self._output or (self._has_saved and is_stream(self._output)):
+            return
+        if not self._has_saved:
             refuse_to_overwrite(self._output, reading)
-            write(dump_report(report), self._output)
+        write(dump_report(report), self._output)
+        self._has_saved = True
 
     def present(self, accounts: Accounts, reading: Reading) -> None:
         """The command prints its result at the end."""

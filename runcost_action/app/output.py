@@ -25,14 +25,23 @@ def table_for(output: str | None, render: Callable[[TextIO], str]) -> bytes:
     return render(stream).encode(stream.encoding or "utf-8", "replace")
 
 
+def is_stdout(output: str | None) -> bool:
+    return output in ("-", "/dev/stdout")
+
+
+def is_stream(output: str) -> bool:
+    """Whether it is a pipe or a device, where a second write does not replace the first."""
+    return is_stdout(output) or (os.path.exists(output) and not os.path.isfile(output))
+
+
 def write(content: bytes, output: str | None) -> None:
-    if not output or output == "-":
+    if not output or is_stdout(output):
         sys.stdout.flush()
         sys.stdout.buffer.write(content)
         sys.stdout.flush()
         return
     try:
-        if os.path.exists(output) and not os.path.isfile(output):  # A device or a pipe cannot be replaced.
+        if is_stream(output):
             with open(output, "wb") as stream:
                 stream.write(content)
         else:

@@ -185,10 +185,13 @@ class _Pipeline:
         )
 
     def _save_again(self, report: Report, reading: Reading, addition: str) -> None:
+        """The first copy is whole, and enough to publish from, so trouble here is only a warning."""
         try:
             self._host.save(report, reading)
-        except OSError as error:  # The first copy is whole, and enough to publish from.
+        except OSError as error:
             logger.warning("The report's %s was not saved: %s. Check the disk's free space.", addition, error.strerror)
+        except RunCostError as error:
+            logger.warning("The report's %s was not saved. %s", addition, error)
 
     def _store(self, report: Report) -> "Ledger | None":
         """Put the runs in the ledger, if there is one. Its trouble does not stop the description from being edited."""

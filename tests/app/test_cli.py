@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 import json
 import os
 import re
@@ -259,6 +260,52 @@ def test_publish_from_a_laptop_needs_only_the_url_and_a_token(run, repo, tmp_pat
     assert repo.body(pull["number"]) == f"Text\n\n{out.strip()}"
     assert json.loads(saved.read_text(encoding="utf-8"))["checkpoints"] == {"prCostSummaryUpdated": True}
     assert run("publish", saved, "--pr", pull["html_url"])[:2] == (0, "unchanged\n")
+
+
+@pytest.mark.parametrize(("saves", "lost"), [(1, ["origin", "checkpoint"]), (2, ["checkpoint"])])
+def test_a_disk_that_fills_after_the_first_save_does_not_stop_publishing(
+    run, fake_github, tmp_path, monkeypatch, saves, lost
+):
+    attempts, replace = itertools.count(1), os.replace
+
+    def replace_until_full(draft, path):
+        if next(attempts) > saves:
+            raise OSError(28, "No space left on device")
+        replace(draft, path)
+
+    fake_github.new_pr()
+    monkeypatch.setattr(os, "replace", replace_until_full)
+    status, out, err = run("publish", SAMPLE, "--pr", 1, "-o", tmp_path / "cost.json", **fake_github.environ())
+    assert (status, out) == (0, "updated\n")
+    assert re.findall(r"warning: The report's (\w+) was not saved", err) == lost
+    assert "**$0.1830**" in fake_github.body(1)
+    assert json.loads((tmp_path / "cost.json").read_bytes())["promptTokens"] == 106_834
+
+
+@pytest.mark.parametrize("output", ["-", "/dev/stdout"])
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_publish_prints_one_report_and_nothing_else(run, fake_github, output, flags):
+    fake_github.new_pr()
+    status, out, _ = run("publish", SAMPLE, "--pr", 1, "-o", output, *flags, **fake_github.environ())
+    assert status == 0
+    assert json.loads(out)["promptTokens"] == 106_834
+
+
+@posix_only
+def test_publish_writes_one_report_to_a_pipe(run, fake_github):
+    fake_github.new_pr()
+    reading, writing = os.pipe()
+    assert run("publish", SAMPLE, "--pr", 1, "-o", f"/dev/fd/{writing}", **fake_github.environ())[1] == "updated\n"
+    os.close(writing)
+    with open(reading) as pipe:
+        assert json.load(pipe)["promptTokens"] == 106_834
+
+
+def test_publish_does_not_take_its_own_report_for_an_input(run, fake_github, tmp_path):
+    fake_github.new_pr()
+    saved = shutil.copytree(SAMPLE, tmp_path / "logs") / "cost.jsonl"
+    assert run("publish", saved.parent, "--pr", 1, "-o", saved, **fake_github.environ())[:2] == (0, "updated\n")
+    assert "checkpoints" in json.loads(saved.read_bytes())
 
 
 def test_a_dry_run_needs_no_pull_request(run):
