@@ -70,11 +70,12 @@ class _Pipeline:
             if reason := self._target.reason_to_skip(reading.choices):
                 logger.info("%s", reason)
                 with suppress(InputError):  # Such a run may have no usage at all.
-                    self._without_pull_request(self._report(sources, reading), reading)
+                    self._without_pull_request(self._account(sources, reading).report, reading)
                 self._result.status = "skipped"
                 return None
-            report = self._report(sources, reading)
+            accounts = self._account(sources, reading)
 
+        report = accounts.report
         try:
             reference = self._target.find(reading.choices, report)
         except NoPullRequestError as error:
@@ -86,7 +87,7 @@ class _Pipeline:
             self._store(self._with_origin(report, reading, None))
             raise
         if reference:
-            return self._publish_on(reference, report, reading)
+            return self._publish_on(reference, accounts, reading)
         report = self._without_pull_request(report, reading)
         self._result.status = "dry-run" if self._options.dry_run else "skipped"
         return Revision(report, self._options)
@@ -104,14 +105,14 @@ class _Pipeline:
         )
         return read_sources(sources, selection, self._host.progress)
 
-    def _report(self, sources: list[Source], reading: Reading) -> Report:
+    def _account(self, sources: list[Source], reading: Reading) -> Accounts:
         accounts = self._count(sources, reading)
         report = accounts.report
         self._result.run_total = report.latest or report
         self._judge(report, replace(report, complete=False))  # A lower bound, until the description has been read.
         self._host.save(report, reading)
         self._host.present(accounts, reading)
-        return report
+        return accounts
 
     def _count(self, sources: list[Source], reading: Reading) -> Accounts:
         count_logs = partial(count, estimate_missing_cost=self._options.estimate_missing_cost)
@@ -135,7 +136,8 @@ class _Pipeline:
         self._store(report)
         return report
 
-    def _publish_on(self, reference: Reference, report: Report, reading: Reading) -> Revision:
+    def _publish_on(self, reference: Reference, accounts: Accounts, reading: Reading) -> Revision:
+        report = accounts.report
         forge, result, dry_run = self._target.forge, self._result, self._options.dry_run
         read_pull = cache(lambda: forge.retry(partial(forge.pull_request, reference.number)))
         try:
@@ -148,7 +150,14 @@ class _Pipeline:
         report = self._with_origin(report, reading, reference)
         ledger = self._store(report)
         from_ledger = self._runs_in(ledger, pull) if ledger and pull else []
-        revision = Revision(report, self._options, reference.number, from_ledger, lambda: read_pull().created_at)
+        revision = Revision(
+            report,
+            self._options,
+            reference.number,
+            from_ledger,
+            opened_at=lambda: read_pull().created_at,
+            logs=lambda: accounts.sessions,
+        )
         try:
             edit = partial(revision.apply, limit=forge.body_limit)
             edited = edit_description(forge, reference, edit, revision.is_kept, dry_run=dry_run)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from runcost_action.agents.shared.session import Session
 from runcost_action.count.budget import Verdict
 from runcost_action.count.saved.reports import runs_of
 from runcost_action.errors import DescriptionError
@@ -12,7 +13,7 @@ from runcost_action.publish.hidden_comments import NO_PULL_REQUEST, RECORD
 from runcost_action.publish.options import Options, verdict_on
 from runcost_action.publish.run_list import RunList, joined, read_description, set_aside, with_block, with_runs
 from runcost_action.publish.run_table import RunTable, counted, reduced, render_history
-from runcost_action.publish.unrecorded import format_1_rows_in_doubt, is_patchmills_for
+from runcost_action.publish.unrecorded import format_1_rows_in_doubt, format_1_rows_in_logs, is_patchmills_for
 from runcost_action.publish.vouching import at_odds_with_ledger
 from runcost_action.render.block import render_block
 from runcost_action.render.markers import BLOCK, HISTORY
@@ -42,13 +43,15 @@ class Revision:
         pull_request: int = NO_PULL_REQUEST,
         from_ledger: Sequence[Run] = (),
         opened_at: Callable[[], datetime | None] = lambda: None,
+        logs: Callable[[], Sequence[Session]] = tuple,
     ) -> None:
-        """`opened_at` tells when the pull request was opened. It is asked only about a list of format 1."""
+        """Only a list of format 1 needs to know when the pull request was opened, and the logs behind the report."""
         self._report = report
         self._options = options
         self._pull_request = pull_request
         self._from_ledger = from_ledger
         self._opened_at = opened_at
+        self._logs = logs
         self._own = runs_of(report)
         self._runs = [*from_ledger, *self._own]
         self._seen = RunList()
@@ -95,6 +98,8 @@ class Revision:
         if block and is_patchmills_for(block, self._own):
             block = None
         seen = with_block(with_runs(joined(listed, self._seen), self._runs), block)
+        replaced = format_1_rows_in_logs(seen.runs, self._logs)
+        seen = seen._replace(runs=tuple(run for run in seen.runs if run not in replaced))
         seen = set_aside(seen, format_1_rows_in_doubt(seen.runs, self._runs, self._opened_at), self._runs)
         of_others = [run for run in seen.runs if run not in self._own]
         self._seen = set_aside(seen, at_odds_with_ledger(of_others, self._from_ledger), self._runs)

@@ -2,14 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import accumulate
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from runcost_action.agents.shared.grouping import grouped
+from runcost_action.agents.shared.session import Session
 from runcost_action.count.cells import tokens_in
+from runcost_action.count.overlap.settling import settle
+from runcost_action.count.overlap.spans import lone_resumes
 from runcost_action.count.saved.plausible import LARGEST_FIGURE
 from runcost_action.count.sums import add_tables, add_up, as_run, model_row, stage_row, table_of, totals_of, with_totals
 from runcost_action.render import figures, markdown
@@ -101,24 +105,59 @@ def format_1_rows_within(rows: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
     return [row for row in bare if (row.prompt_tokens, row.output_tokens) in parts]
 
 
+def format_1_rows_in_logs(rows: Sequence[Run], logs: Callable[[], Sequence[Session]]) -> list[Run]:
+    """The rows of format 1 whose very token counts the logs had reached after some response.
+
+    A session had two responses when it was listed, and has five now. The row's tokens are the sum of the first two.
+    """
+    # A row with all of a run's tokens is that run, and lends it its name.
+    whole = {(run.prompt_tokens, run.output_tokens) for run in rows if run.spans}
+    bare = [row for row in _known_by_figures(rows) if row.output_tokens]
+    if not bare:
+        return []
+    wanted = {(row.prompt_tokens, row.output_tokens) for row in bare} - whole
+    sessions = logs()
+    families = grouped(sessions, lambda session: session.parent or session.id).values()
+    reached = {pair for part in (sessions, *families) for pair in _running_totals(part) if pair in wanted}
+    return [row for row in bare if (row.prompt_tokens, row.output_tokens) in reached]
+
+
+def _running_totals(sessions: Iterable[Session]) -> Iterator[tuple[int, int]]:
+    prompt = output = 0
+    for usage in sorted((usage for session in sessions for usage in session.usage), key=lambda usage: usage.at or 0):
+        prompt, output = prompt + usage.prompt, output + usage.output
+        yield prompt, output
+
+
 def format_1_rows_in_doubt(
     rows: Sequence[Run], runs: Sequence[Run], opened_at: Callable[[], datetime | None]
 ) -> list[Run]:
     """The rows of format 1 that may be the start of a session that one of the runs resumed.
 
     Such a row has no date, but is no older than its pull request. A session that began on Monday, before the pull
-    request was opened, and ended on Wednesday may be the one that the row listed on Tuesday.
+    request was opened, and ended on Wednesday may be the one that the row listed on Tuesday. So may a
+    session whose running total is known to include spending that no listed run accounts for.
     """
-    # A row with an id is Patchmill's or Factory's, and is matched by that.
-    bare = [row for row in rows if len(row.stands_for) == 1 and not (row.spans or row.stands_for[0].id)]
-    opened = opened_at() if bare else None
-    if opened is None:
+    bare = _known_by_figures(rows)
+    if not bare:
         return []
-    opened_ms = opened.timestamp() * 1000
-    resumed = [
-        run for run in runs if any(span.start and span.end and span.start < opened_ms < span.end for span in run.spans)
+    carried = [span.carried for span in lone_resumes([share.run for share in settle(rows)]) if span.carried]
+    opened = opened_at()
+    resumed = [run for run in runs if opened and _was_going_on(run, opened)]
+    return [
+        row
+        for row in bare
+        if any(_has_fewer_tokens(row, run) for run in resumed) or any(_has_at_most(row, *pair) for pair in carried)
     ]
-    return [row for row in bare if any(_has_fewer_tokens(row, run) for run in resumed)]
+
+
+def _known_by_figures(rows: Sequence[Run]) -> list[Run]:
+    """The rows of format 1 for single runs. One with an id is Patchmill's or Factory's, and is matched by that."""
+    return [row for row in rows if len(row.stands_for) == 1 and not (row.spans or row.stands_for[0].id)]
+
+
+def _was_going_on(run: Run, time: datetime) -> bool:
+    return any(span.start and span.end and span.start < time.timestamp() * 1000 < span.end for span in run.spans)
 
 
 def may_be_part_of(block: Run, runs: Sequence[Run]) -> bool:
@@ -181,8 +220,11 @@ def _adding_up_to(total: Totals, parts: list[Totals]) -> list[Totals]:
 
 
 def _has_fewer_tokens(row: Run, run: Run) -> bool:
-    has_less_prompt = (row.prompt_tokens or 0) < (run.prompt_tokens or 0)
-    return has_less_prompt and (row.output_tokens or 0) <= (run.output_tokens or 0)
+    return _has_at_most(row, (run.prompt_tokens or 0) - 1, run.output_tokens or 0)
+
+
+def _has_at_most(row: Run, prompt: int, output: int) -> bool:
+    return (row.prompt_tokens or 0) <= prompt and (row.output_tokens or 0) <= output
 
 
 def _rounded(totals: Totals) -> list[str]:

@@ -324,10 +324,10 @@ def test_a_log_with_no_times_keeps_the_date_of_its_first_publishing(step, fake_g
 @pytest.mark.parametrize(
     ("opened", "prompt", "cost", "is_counted"),
     [
-        ("12:00:30", 123, 3, False),
+        ("12:00:30", 100, 3, False),
         ("12:00:30", 999, 4, True),  # The row is larger than the session.
-        ("11:59:00", 123, 4, True),
-        ("12:02:00", 123, 4, True),
+        ("11:59:00", 100, 4, True),
+        ("12:02:00", 100, 4, True),
     ],
 )
 def test_a_format_1_row_is_not_added_to_a_session_that_was_under_way_when_the_pull_request_was_opened(
@@ -347,6 +347,20 @@ def test_a_format_1_row_is_not_added_to_a_session_that_was_under_way_when_the_pu
     assert done.outputs["complete"] == str(is_counted).lower()
     assert fake_github.body(1).count("Not counted") == (0 if is_counted else 1)
     assert step(fake_github, path=log, pr=1, scope="pull-request").status == "unchanged"
+
+
+@pytest.mark.parametrize("beside", [0, 1], ids=["alone", "beside another session"])
+@pytest.mark.parametrize(("prompt", "cost"), [(246, 7), (245, 10)], ids=["its start", "another run"])
+def test_a_session_resumed_since_format_1_listed_it_counts_once(step, fake_github, tmp_path, beside, prompt, cost):
+    row = f"| Old | {prompt} | 20 | $3.0000 <!-- /1dc513ae n 3.0:USD --> |"
+    fake_github.new_pr(f"{HISTORY.start}\n{row}\n{HISTORY.end}", created_at="2026-07-19T11:00:00Z")
+    answers = answer("a", 2, cost=1), answer("b", 3, cost=2), answer("c", 61, cost=4)
+    write_log(tmp_path / "logs/s.jsonl", header(1), *answers)
+    if beside:
+        write_log(tmp_path / "logs/other.jsonl", header(0), answer("d", 1, cost=1, output=7))
+    done = step(fake_github, path=tmp_path / "logs", pr=1, scope="pull-request")
+    assert (float(done.outputs["pr-cost-usd"]), done.outputs["complete"]) == (cost + beside, "true")
+    assert step(fake_github, path=tmp_path / "logs", pr=1).status == "unchanged"
 
 
 @pytest.mark.usefixtures("needs_git")

@@ -20,6 +20,7 @@ from runcost_action.publish.options import Options
 from runcost_action.publish.revision import Revision
 from runcost_action.publish.run_list import read_runs
 from runcost_action.publish.run_table import counted
+from runcost_action.render.figures import cost_of
 from runcost_action.render.markers import BLOCK, HISTORY
 from runcost_action.report import Cell, Origin, Span
 from tests.logs import FIXTURES, TWO_RUNS, answer, header, write_log, zip_of
@@ -375,6 +376,17 @@ class TestStoredFormats:
         body = publish(f"{HISTORY.start}\n{row}\n{HISTORY.end}", summarize(tmp_path))
         assert usd(body) == 3
         assert total(body).complete
+
+    @pytest.mark.parametrize(
+        ("prompt", "earlier", "due"),
+        [(19_905, (), "$0.1268"), (19_000, (), "≥ $0.1268"), (30_000, (), "$0.1968"), (19_000, ["plan"], "$0.1968")],
+        ids=["what it carried", "a part of that", "more than that", "another run is what it carried"],
+    )
+    def test_a_row_of_format_1_beside_a_resumed_result(self, prompt, earlier, due):
+        row = f"| Old | {prompt} | 1,041 | $0.0700 <!-- /1dc513ae n 0.07:USD --> |"
+        reports = [summarize(SEQUENCES / "claude-resumed-json" / name) for name in (*earlier, "build", "build")]
+        body = publish(f"{HISTORY.start}\n{row}\n{HISTORY.end}", *reports)
+        assert cost_of(total(body)) == due
 
     @pytest.mark.parametrize(
         ("old", "new"),
