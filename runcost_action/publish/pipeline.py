@@ -139,7 +139,7 @@ class _Pipeline:
     def _publish_on(self, reference: Reference, accounts: Accounts, reading: Reading) -> Revision:
         report = accounts.report
         forge, result, dry_run = self._target.forge, self._result, self._options.dry_run
-        read_pull = cache(lambda: forge.retry(partial(forge.pull_request, reference.number)))
+        read_pull = cache(partial(forge.pull_request_retried, reference.number))
         try:
             pull = read_pull() if self._options.ledger else None
         except RunCostError as error:

@@ -10,7 +10,6 @@ from runcost_action.forge import pull_requests
 from runcost_action.forge.client import Forge, connect
 from runcost_action.forge.config import ForgeConfig
 from runcost_action.forge.pull_requests import Reference, check_server, numbered, parse_reference
-from runcost_action.forge.replies import PullRequest
 from runcost_action.forge.workflow_runs import SourceRun, resolve_run, run_url
 from runcost_action.report import Origin, Report
 from runcost_action.runs.choosing import Choice
@@ -167,7 +166,7 @@ class Target:
         if self._of_event:
             if not (branch or issue):
                 return self._of_event
-            pull = self._pull_request(self._of_event.number)
+            pull = self.forge.pull_request_retried(self._of_event.number)
             if pull.branch == branch or issue in pull.closes:
                 return self._of_event
         if self.from_fork:
@@ -189,7 +188,9 @@ class Target:
         if given.number == event.pull_number or not self.from_fork:
             return
         fork = self._source.fork if self._source and self._source.fork else event.fork
-        is_forks_own = self._pull_request(given.number).head.is_in(fork) if fork else event.pull_number is None
+        is_forks_own = (
+            self.forge.pull_request_retried(given.number).head.is_in(fork) if fork else event.pull_number is None
+        )
         if not is_forks_own:
             raise ForgeError(
                 f"A fork could have written these logs, and {given.url} is not that fork's pull request.",
@@ -203,15 +204,12 @@ class Target:
             return Origin()
         return origin
 
-    def _pull_request(self, number: int) -> PullRequest:
-        return self.forge.retry(lambda: self.forge.pull_request(number))
-
     @cached_property
     def _event_is_from_fork(self) -> bool:
         event = self.forge.config.event
         if event.name == "issue_comment" and event.pull_number:  # This event does not say where the head is.
             with suppress(ForgeError):
-                return self._pull_request(event.pull_number).from_fork
+                return self.forge.pull_request_retried(event.pull_number).from_fork
         return event.from_fork
 
     @cached_property
