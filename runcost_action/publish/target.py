@@ -188,9 +188,10 @@ class Target:
         if given.number == event.pull_number or not self.from_fork:
             return
         fork = self._source.fork if self._source and self._source.fork else event.fork
-        is_forks_own = (
-            self.forge.pull_request_retried(given.number).head.is_in(fork) if fork else event.pull_number is None
-        )
+        if fork:
+            is_forks_own = self.forge.pull_request_retried(given.number).head.is_in(fork)
+        else:
+            is_forks_own = event.pull_number is None
         if not is_forks_own:
             raise ForgeError(
                 f"A fork could have written these logs, and {given.url} is not that fork's pull request.",
