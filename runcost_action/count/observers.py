@@ -8,6 +8,7 @@ from math import fsum
 
 from msgspec.structs import replace
 
+from runcost_action.agents.shared.caveats import START_MISSING
 from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.session import Session, Usage, lower_bound
 from runcost_action.count.model_names import model_stem
@@ -174,19 +175,24 @@ def _near(totals: list[_Total], seen: list[Usage], stage: str) -> list[_Total]:
 
 
 def _may_be_part(session: Session, sums: list[Usage], seen_counts: tuple[int, int]) -> bool:
-    if session.started or not any(caveat.lowers_tokens for caveat in session.caveats):
+    if _start_of(session) or not any(caveat.lowers_tokens for caveat in session.caveats):
         return False
     prompt, output = _counts(sums)
     return prompt <= seen_counts[0] and output <= seen_counts[1]
 
 
 def _may_overlap(session: Session, seen: list[Usage], *, is_same_stage: bool) -> bool:
-    first, last = seen[0].at, seen[-1].at
-    if not (session.started and first and last):
+    started, first, last = _start_of(session), seen[0].at, seen[-1].at
+    if not (started and first and last):
         return is_same_stage
     if is_same_stage and not session.duration_ms:
-        return session.started <= last
-    return session.started <= last and first <= session.started + (session.duration_ms or 0) + _LOGGING_DELAY_MS
+        return started <= last
+    return started <= last and first <= started + (session.duration_ms or 0) + _LOGGING_DELAY_MS
+
+
+def _start_of(session: Session) -> int | None:
+    """The total in a log that has lost its first lines reaches back before the times that are left."""
+    return None if START_MISSING in session.caveats else session.started
 
 
 def _model(usage: Usage) -> str:

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from runcost_action.agents.shared.caveats import SUBAGENT_MISSING
+from runcost_action.agents.shared.caveats import START_MISSING, SUBAGENT_MISSING
 from runcost_action.agents.shared.counts import Counts
 from runcost_action.agents.shared.session import Session
 from runcost_action.count.dedupe import count_once
@@ -63,6 +63,11 @@ def test_a_total_in_another_stage_that_leaves_out_a_compaction_counts_once():
 def test_a_total_in_another_stage_that_lacks_subagents_is_added_only_if_it_cannot_be_a_part(spent, tokens):
     own = [replace(*session("agent", spent, at=None, kind="sum", stage="agent"), caveats=(SUBAGENT_MISSING,))]
     assert counted(own, session("proxy", FIRST, SECOND, FIRST, THIRD)) == (tokens, None, True)
+
+
+def test_a_total_whose_log_lost_its_start_is_not_added_to_earlier_responses():
+    own = [replace(*session("agent", FIRST + FIRST, at=DAY, kind="sum"), started=DAY, caveats=(START_MISSING,))]
+    assert counted(own, session("proxy", FIRST, SECOND)) == (2010, None, True)
 
 
 def test_responses_whose_output_one_log_shortens_count_once_in_full():
