@@ -150,6 +150,14 @@ def test_inherited_history_counts_only_where_it_was_paid_for(tmp_path):
     assert (rows(both := summarize(tmp_path)), codes(both)) == ({("a", "gpt-5.5"): 0.5, ("b", "gpt-5.5"): 2}, [])
 
 
+def test_a_fork_that_lost_its_header_is_known_by_its_files_name(tmp_path):
+    first, second, fork = sorted((FIXTURES / "pi/cli-fork.pinned").rglob("*.jsonl"), key=lambda log: log.stat().st_size)
+    headless = write_log(tmp_path / fork.name, *fork.read_bytes().splitlines(keepends=True)[1:])
+    assert (summarize(headless).prompt_tokens, codes(summarize(headless))) == (57_495, ["inherited"])
+    assert summarize(headless, second).prompt_tokens == 92_772
+    assert totals(summarize(headless, second, first)) == true_totals(expected("pi", "cli-fork.pinned"))
+
+
 def test_version_1_sessions_have_no_ids_and_may_be_forked(tmp_path):
     old = [answer(None, second) for second in (1, 2)]
     for name in ("a", "copy"):

@@ -95,6 +95,13 @@ def test_an_unnamed_log_from_the_time_of_the_call_is_never_counted_twice(tmp_pat
     assert report.complete is complete
 
 
+def test_a_subagent_that_lost_its_header_is_known_by_its_time_and_figures(tmp_path):
+    parent(tmp_path, result({"results": [child(2)]}))
+    write_log(tmp_path / "other.jsonl", answer("b", 4, cost=2))
+    report = summarize(tmp_path)
+    assert (report.estimated_cost_usd, report.complete) == (3, True)
+
+
 def test_a_log_with_less_than_its_parent_recorded_is_a_lower_bound(tmp_path):
     parent(tmp_path, result({"results": [child(sessionFile="/sessions/kid.jsonl")]}))
     write_log(tmp_path / "kid.jsonl", header(3), answer("b", 4, input=1))
