@@ -8,9 +8,10 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from textwrap import shorten
 from time import time
+from typing import IO
 
 from runcost_action.errors import ForgeError
 from runcost_action.forge.config import ForgeConfig
@@ -77,26 +78,15 @@ class Clone:
         return files
 
     def contents(self, file_ids: list[str]) -> Iterator[bytes]:
-        """Yields each file while git unpacks the next, which takes 100 MB off the peak for 30,000 records."""
+        """They pass through a file, which takes 100 MB off the peak for 30,000 records."""
         if not file_ids:
             return
-        wanted, said = Path(self._folder, "wanted"), Path(self._folder, "said")
-        wanted.write_bytes("\n".join(file_ids).encode())
-        command = [self._program, "cat-file", "--batch", "--buffer"]
-        with (
-            wanted.open("rb") as stdin,
-            said.open("wb") as stderr,
-            subprocess.Popen(
-                command, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, cwd=self._folder, env=self._environ
-            ) as git,
-        ):
-            assert git.stdout is not None
-            for header in git.stdout:  # "<id> blob <size>", then that many bytes and a line end
-                if header.endswith(b"\n"):  # It is cut short if git died.
-                    yield git.stdout.read(int(header.split()[2]))
-                    git.stdout.readline()
-        if git.returncode != 0:
-            raise self._failure(self._read, said.read_text("utf-8", errors="replace"))
+        with TemporaryFile(dir=self._folder) as output:
+            self._git(self._read, "cat-file", "--batch", "--buffer", stdin="\n".join(file_ids).encode(), stdout=output)
+            output.seek(0)
+            for header in output:  # "<id> blob <size>", then that many bytes and a line end
+                yield output.read(int(header.split()[2]))
+                output.readline()
 
     def push(self, files: Mapping[str, bytes], message: str) -> None:
         """Commit these files on top of the fetched commit. The forge refuses the push if the ref has moved since."""
@@ -139,12 +129,13 @@ class Clone:
             environ[f"GIT_CONFIG_VALUE_{index}"] = value
         return environ
 
-    def _git(self, purpose: Purpose, *arguments: str, stdin: bytes = b"") -> bytes:
+    def _git(self, purpose: Purpose, *arguments: str, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> bytes:
         try:
             done = subprocess.run(
                 [self._program, *arguments],
                 input=stdin,
-                capture_output=True,
+                stdout=stdout or subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 cwd=self._folder,
                 env=self._environ,
                 timeout=COMMAND_SECONDS,
@@ -156,7 +147,7 @@ class Clone:
             raise ForgeError(f"Could not start {self._program}: {error.strerror}.", "Install git again.") from None
         if done.returncode != 0:
             raise self._failure(purpose, done.stderr.decode(errors="replace"))
-        return done.stdout
+        return done.stdout or b""
 
     def _failure(self, purpose: Purpose, output: str) -> ForgeError:
         output = self._config.without_tokens(output).replace(self._credentials, "***")
