@@ -73,6 +73,51 @@ def test_gemini_is_a_lower_bound(tmp_path):
     assert not report_of(tmp_path, line(1, 100, 0, provider="gemini")).tokens_complete
 
 
+def test_one_log_shows_that_anothers_input_leaves_out_the_cache(tmp_path):
+    write_log(tmp_path / "agent/token-usage.jsonl", line(1, 3000, 1000))
+    write_log(tmp_path / "detection/token-usage.jsonl", line(2, 7, 1000))
+    report = recorded(tmp_path)
+    assert report.prompt_tokens == 5007
+    assert report.tokens_complete
+
+
+def start(number, **fields):
+    event = {"ts": 1_798_902_000_000, "event": "TRACK_START", "rid": f"request-{number}"}
+    return event | {"provider": "openai", "path": "/v1/chat/completions", "streaming": True, "status": 200} | fields
+
+
+def end(number, result, event="TRACK_END"):
+    return {"ts": 1_798_902_000_100, "event": event, "rid": f"request-{number}", "result": result}
+
+
+SOCKET = {"ts": 1_798_902_000_000, "event": "WS_TRACK_START", "rid": "request-2", "path": "/v1/responses"}
+
+
+@pytest.mark.parametrize(
+    ("events", "is_lost"),
+    [
+        pytest.param([start(2)], True, id="the proxy was killed"),
+        pytest.param([start(2), end(2, "no_usage")], True, id="the agent was killed"),
+        pytest.param([start(2), end(2, "ok")], True, id="the line was never written"),
+        pytest.param([start(2, path="/v1/messages?beta=true")], True, id="a query"),
+        pytest.param([SOCKET], True, id="an open socket"),
+        pytest.param([SOCKET, end(2, "no_usage", "WS_TRACK_END")], False, id="an unused socket"),
+        pytest.param([start(2, status=429), end(2, "skip_status")], False, id="a refusal"),
+        pytest.param([start(2, path="/v1/messages/count_tokens"), end(2, "no_usage")], False, id="a free request"),
+        pytest.param([], False, id="a whole run"),
+    ],
+)
+def test_a_response_that_began_and_has_no_counts_makes_a_lower_bound(tmp_path, events, is_lost):
+    for copy in ("logs", "audit"):
+        write_log(tmp_path / copy / "api-proxy-logs/token-tracker-audit.jsonl", start(1), end(1, "ok"), *events)
+        write_log(tmp_path / copy / "api-proxy-logs/token-usage.jsonl", line(1, 100, 0, ai_credits_this_response=1))
+    report = recorded(tmp_path)
+    assert tokens(report) == (100, 10)
+    assert codes(report) == (["ghaw-usage-lost"] if is_lost else [])
+    assert report.complete == report.tokens_complete == (not is_lost)
+    assert len(report.steps) == (2 if is_lost else 1)
+
+
 def published(*names):
     """The total in each order of publishing, with the first run published again at the end."""
     runs = [summarize(SAMPLES / name, scope="pull-request").runs for name in names]
