@@ -49,6 +49,10 @@ def close_archives() -> None:
     _open_archive.cache_clear()
 
 
+if hasattr(os, "register_at_fork"):  # A fork would share each zip's file position with its parent.
+    os.register_at_fork(after_in_child=close_archives)
+
+
 class _Member(io.RawIOBase):
     """A member as a raw stream that inflates with ISA-L and reports every fault as an OSError."""
 

@@ -1,7 +1,10 @@
-"""Starts a function of this package in a fresh interpreter."""
+"""Runs a function of this package in another process: a fresh interpreter, or a fork of this one."""
 
+import gc
 import os
+import signal
 import sys
+from collections.abc import Callable
 
 # msgspec imports typing_extensions if it can. Without that, and without the collector, it starts a fifth sooner.
 _START = (
@@ -13,6 +16,42 @@ _START = (
 def command_calling(module: str, function: str, *arguments: str) -> list[str]:
     start = _START.format(module=module, function=function, count=len(arguments))
     return [sys.executable, "-I", "-S", "-c", start, *arguments, *map(os.path.abspath, sys.path)]
+
+
+def may_fork() -> bool:
+    """Only with no other thread, which might hold a lock. Linux lists them all, also those of native libraries."""
+    try:
+        return len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
+
+
+class Fork:
+    """A copy of this process, used like a `Popen`. It is at work 50 ms sooner than a fresh interpreter."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        self._pid: int | None = os.fork()
+        if self._pid == 0:
+            try:
+                gc.disable()
+                function()
+            finally:
+                os._exit(0)  # The buffers, temporary files and exit handlers are the parent's.
+
+    def __enter__(self) -> "Fork":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.wait()
+
+    def kill(self) -> None:
+        if self._pid:
+            os.kill(self._pid, signal.SIGKILL)
+
+    def wait(self) -> None:
+        pid, self._pid = self._pid, None
+        if pid:
+            os.waitpid(pid, 0)
 
 
 def usable_cores() -> int:

@@ -1,25 +1,29 @@
 """Spreads a large scan over the machine's cores.
 
-Workers are fresh interpreters, not forks or `multiprocessing` children: that is safe in a threaded caller, never
-imports the caller's `__main__`, and is the same on every system. This process and the workers draw batch numbers from
-one pipe. A batch that a worker did not deliver is scanned here, so its errors are raised here too.
+Workers are forks where that is safe, and otherwise fresh interpreters. Unlike `multiprocessing` children, they never
+import the caller's `__main__`. This process and the workers draw batch numbers from one pipe. A batch that a worker did
+not deliver is scanned here, so its errors are raised here too.
 """
 
 import os
 import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
 from runcost_action.files.listing import LogFile
 from runcost_action.load import readers
-from runcost_action.load.interpreter import command_calling, usable_cores
+from runcost_action.load.interpreter import Fork, command_calling, may_fork, usable_cores
 from runcost_action.load.scan import Piece, Scanned, cut, join, scan
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 Progress = Callable[[int, int | None], None]
 
@@ -69,23 +73,23 @@ def _scan_pieces(pieces: list[Piece], progress: Progress) -> list[Scanned]:
 
 
 def work(folder: str) -> None:
-    """A worker's whole life."""
-    batches: list[msgspec.Raw] = []
-    while (number := _draw(sys.stdin.fileno())) is not None:
-        if not batches:
-            with open(os.path.join(folder, "batches"), "rb") as stream:
-                batches = msgspec.msgpack.decode(stream.read(), type=list[msgspec.Raw])
-        results = list(map(scan, msgspec.msgpack.decode(batches[number], type=list[Piece])))
-        with open(unfinished := os.path.join(folder, str(os.getpid())), "wb") as stream:
-            stream.write(msgspec.msgpack.encode(results))
-        os.replace(unfinished, os.path.join(folder, "done", str(number)))
+    """The whole life of a fresh interpreter."""
+    with open(os.path.join(folder, "batches"), "rb") as stream:
+        packed = msgspec.msgpack.decode(stream.read(), type=list[msgspec.Raw])
+    _deliver(folder, sys.stdin.fileno(), lambda number: msgspec.msgpack.decode(packed[number], type=list[Piece]))
     os._exit(0)
 
 
+def _deliver(folder: str, tickets: int, batch_numbered: Callable[[int], list[Piece]]) -> None:
+    while (number := _draw(tickets)) is not None:
+        results = list(map(scan, batch_numbered(number)))
+        with open(unfinished := os.path.join(folder, str(os.getpid())), "wb") as stream:
+            stream.write(msgspec.msgpack.encode(results))
+        os.replace(unfinished, os.path.join(folder, "done", str(number)))
+
+
 def _share(batches: list[list[Piece]], workers: int, finish: Callable[[int, list[Scanned]], None]) -> None:
-    import subprocess
     import tempfile
-    from contextlib import ExitStack, suppress
 
     def receive() -> None:
         for entry in list(os.scandir(os.path.join(folder, "done"))):
@@ -99,22 +103,29 @@ def _share(batches: list[list[Piece]], workers: int, finish: Callable[[int, list
         os.mkdir(os.path.join(folder, "done"))
         tickets, ticket_writer = os.pipe()
         stack.callback(os.close, tickets)
-        writer = stack.enter_context(open(ticket_writer, "wb"))
-        command = command_calling(__name__, "work", folder)
+        with open(ticket_writer, "wb") as writer:
+            writer.write(bytes(_FIRST_TICKET + number for number in range(len(batches))))
+        start = _worker_starter(folder, tickets, batches)
         children = []
         for _ in range(workers):
-            children.append(stack.enter_context(subprocess.Popen(command, stdin=tickets, stderr=subprocess.DEVNULL)))
+            children.append(stack.enter_context(start()))
             stack.callback(children[-1].kill)
-        with open(os.path.join(folder, "batches"), "wb") as stream:  # Written while the workers start up.
-            stream.write(msgspec.msgpack.encode(batches))
-        with writer:
-            writer.write(bytes(_FIRST_TICKET + number for number in range(len(batches))))
         while (number := _draw(tickets)) is not None:
             finish(number, list(map(scan, batches[number])))
             receive()
         for child in children:
             child.wait()
         receive()
+
+
+def _worker_starter(folder: str, tickets: int, batches: list[list[Piece]]) -> Callable[[], "Fork | Popen[bytes]"]:
+    if may_fork():
+        return partial(Fork, partial(_deliver, folder, tickets, batches.__getitem__))
+    from subprocess import DEVNULL, Popen
+
+    with open(os.path.join(folder, "batches"), "wb") as stream:
+        stream.write(msgspec.msgpack.encode(batches))
+    return partial(Popen, command_calling(__name__, "work", folder), stdin=tickets, stderr=DEVNULL)
 
 
 def _draw(tickets: int) -> int | None:
