@@ -37,6 +37,7 @@ def cut_in_place(folder, pattern, lost):
         (COPILOT, 30, (58676, 2965)),
         (OPENCODE, 5, (15760, 661)),
         (PI, 8, (164104, 4071)),
+        ("field/pi-json-mode-no-header/*", 5, (900, 60)),
         (ACP, 55, (41609, 392)),
     ],
 )

@@ -15,6 +15,7 @@ from runcost_action.files.lines import JSON_FAULTS, repair
 from runcost_action.files.records import Medium, Records, decoder
 
 PREVIOUS_ENTRY = ""
+SOME_RECORD = "?"  # What a record without ids follows, if it cannot be the first of a log.
 
 # The context after an entry is the size of the last prompt on its branch, or None if a compaction has followed. When
 # that prompt is in an earlier batch, it is the id of the entry to look up there.
@@ -81,7 +82,7 @@ class _Reader:
 
     def __init__(self, records: Records[Entry], first: Entry) -> None:
         self._records = records
-        self.batch = Batch(_header(first), follows=first.parent_id)
+        self.batch = Batch(_header(first), follows=_follows(first, records.offset))
         self._echoes: list[Usage] = []
         self._compactions: list[int] = []
         self._launches: list[Launch] = []
@@ -267,6 +268,13 @@ def _header(first: Entry) -> Header | None:
         label = run_label(first.run_id, first.child_index)
         return Header(label, epoch_ms(first.timestamp), project, is_transcript=True)
     return None
+
+
+def _follows(first: Entry, offset: int) -> str | None:
+    if first.id or first.run_id or offset:  # Further into a file, another agent's reader may have had the first lines.
+        return first.parent_id
+    is_reply = first.message is not None and first.message.role != "user"
+    return SOME_RECORD if is_reply or (first.type or "").startswith(("turn_", "tool_execution_")) else None
 
 
 def _time(entry: Entry, message_time: object) -> int | None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action.agents.pi.launches import Launch
-from runcost_action.agents.pi.scan import PREVIOUS_ENTRY, Batch, ContextAfter, Header
+from runcost_action.agents.pi.scan import PREVIOUS_ENTRY, SOME_RECORD, Batch, ContextAfter, Header
 from runcost_action.agents.shared.contract import Log, time_in_name
 from runcost_action.agents.shared.grouping import grouped
 from runcost_action.agents.shared.session import Usage
@@ -113,6 +113,8 @@ def _find_lost_starts(traces: list[PiTrace]) -> None:
     if not cut:
         return
     lost = {trace.batches[0].follows for trace in cut}
+    if any(not trace.batches[0].follows and not trace.whole.has_ids for trace in traces):
+        lost.discard(SOME_RECORD)  # That may be the first part of any log without ids.
     for batch in (batch for trace in traces if not trace.inherited for batch in trace.batches):
         lost.difference_update(msgspec.msgpack.decode(batch.contexts))
     for trace in cut:
