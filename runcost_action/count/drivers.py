@@ -1,7 +1,8 @@
 """Why a run cost what it did: the cost of each kind of token, and the cache misses."""
 
 from math import fsum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from runcost_action.agents.shared.session import SPLIT, Session, Usage
 from runcost_action.count.prices.rates import USUAL_PROPORTIONS, ByTokens
@@ -14,7 +15,7 @@ from runcost_action.report import USD, CacheMisses, CostByTokens, Drivers
 _MOST_COST_WITHOUT_RATES = 0.1
 
 
-class Miss(NamedTuple):
+class Miss(Struct, frozen=True, gc=False):
     response: Usage
     tokens: int
     extra_cost: float | None  # USD.

@@ -76,7 +76,7 @@ class ResponseCosts:
         if rates is None:
             return usage
         split = rates.of(usage, long_writes_of(usage))
-        return replace(usage, cost=sum(split), cost_by_tokens=SPLIT.pack(*split), currency=USD, list_price=True)
+        return replace(usage, cost=sum(split), cost_by_tokens=SPLIT.pack(*split), other_currency=None, list_price=True)
 
     def shared_out(self, usages: list[Usage], covered: list[Usage], *, mark_shares: bool) -> list[Usage]:
         """Replaces each recorded total by the responses that it covers, and by what it holds beyond them."""
@@ -106,7 +106,7 @@ class ResponseCosts:
             weights = [sum(rates.of(part, long_writes_of(part))) for part in parts]
             scale, is_marked = usage.cost / fsum(weights), mark_shares or usage.list_price
             for part, weight in zip(parts, weights, strict=True):
-                share = replace(part, cost=weight * scale, currency=usage.currency, list_price=is_marked)
+                share = replace(part, cost=weight * scale, other_currency=usage.other_currency, list_price=is_marked)
                 (rests if part is rest else shared).append(share)
         if all(usage.at is not None for usage in shared):
             shared.sort(key=lambda usage: usage.at or 0)

@@ -88,12 +88,12 @@ def _alike(usages: list[Usage]) -> Iterable[list[Usage]]:
     if not usages:
         return ()
     first = usages[0]
-    model, currency, has_tokens = first.model, first.currency, first.has_tokens
+    model, currency, has_tokens = first.model, first.other_currency, first.has_tokens
     lacks_cost, lacks_split = first.cost is None, first.cost_by_tokens is None
     for usage in usages:
         if (
             usage.model != model
-            or usage.currency != currency
+            or usage.other_currency != currency
             or usage.has_tokens != has_tokens
             or (usage.cost is None) is not lacks_cost
             or (usage.cost_by_tokens is None) is not lacks_split
@@ -103,7 +103,7 @@ def _alike(usages: list[Usage]) -> Iterable[list[Usage]]:
         return (usages,)
     groups = defaultdict(list)
     for usage in usages:
-        kind = usage.model, usage.currency, usage.has_tokens, usage.cost is None, usage.cost_by_tokens is None
+        kind = usage.model, usage.other_currency, usage.has_tokens, usage.cost is None, usage.cost_by_tokens is None
         groups[kind].append(usage)
     return groups.values()
 

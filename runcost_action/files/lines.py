@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from io import BytesIO
 from itertools import takewhile
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -58,7 +58,7 @@ class Probe:
         return Probe(text, fields if isinstance(fields, dict) else {})
 
 
-class Parts(NamedTuple):
+class Parts(msgspec.Struct, frozen=True, gc=False):
     """A text taken apart. `agent-1 | {"a":1}{"b":2} done` has the prefix "agent-1 | ", two records and a rest."""
 
     prefix: bytes  # Without a BOM, a job log's timestamp and the like.

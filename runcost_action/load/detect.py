@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import cache
 from io import BufferedReader
 from itertools import chain
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from runcost_action import limits
@@ -41,7 +41,7 @@ _BINARY = re.compile(rb"[^\0\n]{0,64}\0{1,64}[^\0{]")  # A crash can also leave 
 _BROKEN_DOCUMENT = re.compile(rb'\s*"\w+":')  # Indented JSON that has lost its first line.
 
 
-class Recognised(NamedTuple):
+class Recognised(Struct, frozen=True):
     module: str
     format: Format
     opening: Probe
@@ -49,7 +49,7 @@ class Recognised(NamedTuple):
     by_line: bool  # Each record is one line, so reading may start at any line.
 
 
-class Unrecognised(NamedTuple):
+class Unrecognised(Struct, frozen=True):
     packed: bool = False  # It has to be unpacked first.
     caveat: Caveat | None = None  # It is a known agent's, and this says why it is not read.
     not_json: Problem | None = None

@@ -38,12 +38,6 @@ class Fork:
             finally:
                 os._exit(0)  # The buffers, temporary files and exit handlers are the parent's.
 
-    def __enter__(self) -> "Fork":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.wait()
-
     def kill(self) -> None:
         if self._pid:
             os.kill(self._pid, signal.SIGKILL)

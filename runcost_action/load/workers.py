@@ -108,8 +108,9 @@ def _share(batches: list[list[Piece]], workers: int, finish: Callable[[int, list
         start = _worker_starter(folder, tickets, batches)
         children = []
         for _ in range(workers):
-            children.append(stack.enter_context(start()))
-            stack.callback(children[-1].kill)
+            children.append(child := start())
+            stack.callback(child.wait)
+            stack.callback(child.kill)
         while (number := _draw(tickets)) is not None:
             finish(number, list(map(scan, batches[number])))
             receive()
@@ -118,7 +119,7 @@ def _share(batches: list[list[Piece]], workers: int, finish: Callable[[int, list
         receive()
 
 
-def _worker_starter(folder: str, tickets: int, batches: list[list[Piece]]) -> Callable[[], "Fork | Popen[bytes]"]:
+def _worker_starter(folder: str, tickets: int, batches: list[list[Piece]]) -> Callable[[], "Fork | Popen[Any]"]:
     if may_fork():
         return partial(Fork, partial(_deliver, folder, tickets, batches.__getitem__))
     from subprocess import DEVNULL, Popen

@@ -61,7 +61,7 @@ def context_line(step: PageStep) -> ContextLine | None:
     prompts = {index: usage.prompt for index, usage in enumerate(step.responses) if usage.kind == "response"}
     readings = [size for size in prompts.values() if size]
     if step.session and len(step.session.readings) > len(readings):
-        readings = step.session.readings
+        readings = list(step.session.readings)
     if not readings and step.step.context:
         readings = [step.step.context.used]
     if not readings:

@@ -522,7 +522,7 @@ def test_every_response_points_at_its_record():
     main, subagent = sessions(SAMPLES / "claude-both")
     for step in (main, subagent):
         responses = [usage for usage in step.usage if usage.kind == "response"]
-        assert [usage.prompt for usage in responses] == step.readings
+        assert responses[-1].prompt == step.context.used
         for usage in responses:
             with usage.file.open() as stream:
                 stream.seek(usage.offset)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from runcost_action import summarize
+from runcost_action.agents.shared.measures import readings_of
 from runcost_action.errors import DamagedLogError
 from runcost_action.report import Context
 from tests.agents.narrated import said, sessions
@@ -102,7 +103,7 @@ def test_steps_of_a_session_with_a_subagent():
 def test_a_compaction_counts_but_is_no_reading_of_the_context():
     (session,) = sessions(SAMPLES / "qwen-chats-compact")
     assert len(session.usage) == 6
-    assert len(session.readings) == 5
+    assert len(readings_of(session.usage)) == 5
     assert len(session.compactions) == 1
 
 

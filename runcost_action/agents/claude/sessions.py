@@ -94,7 +94,6 @@ class _Steps:
         responses = _in_order(covered, uncovered)
         as_covered, as_uncovered = [r.usage() for r in covered], [r.usage() for r in uncovered]
         in_order = [r.usage() for r in responses] if covered and uncovered else as_covered or as_uncovered
-        readings = measures.readings_of(in_order)
         last = _last_answer(responses)
         windows = (total.windows.get(last.model or "") for total in reversed(process.totals) if last)
         return Session(
@@ -106,8 +105,8 @@ class _Steps:
             id=process.session or None,
             project=next((part.project for part in process.parts if part.project), None),
             model=last.model if last else None,
-            context=measures.context_of(readings, next(filter(None, windows), None)),
-            readings=readings,
+            context=measures.context_of(in_order, next(filter(None, windows), None)),
+            readings=measures.readings_of(in_order) if covered else (),
             tool_calls=sum([len(response.tools) for response in responses]) if last else None,
             transcripts=_sources(responses),
         )

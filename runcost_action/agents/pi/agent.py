@@ -12,11 +12,11 @@ from runcost_action.agents.pi.traces import NO_USAGE, PiTrace, traces_of
 from runcost_action.agents.shared.caveats import KILLED, PARENT_MISSING, START_MISSING
 from runcost_action.agents.shared.contract import Agent, Format, Log, Narrator
 from runcost_action.agents.shared.counts import SEVERAL_RESPONSES, Counts
-from runcost_action.agents.shared.measures import context_of, duration_ms, readings_of
+from runcost_action.agents.shared.measures import context_of, duration_ms
 from runcost_action.agents.shared.session import Caveat, Damage, Session, lower_bound
 from runcost_action.agents.shared.transcript import Transcripts
 from runcost_action.files.records import Medium
-from runcost_action.report import Outcome
+from runcost_action.report import Context, Outcome
 
 NAME = "Pi"
 _OUTCOMES: dict[str | None, Outcome] = {
@@ -53,7 +53,7 @@ def _assemble(logs: list[Log[Batch]]) -> Iterator[Session | Damage]:
     for trace in traces:
         whole = trace.whole
         # A version 1 session has no ids at all, and a fork of one copies those entries under a newer header.
-        if whole.without_id and trace.is_own(whole.without_id.at) and (trace.header.needs_ids or whole.has_ids):
+        if whole.without_id and trace.header.is_own(whole.without_id.at) and (trace.header.needs_ids or whole.has_ids):
             yield Damage(trace.log.file, whole.without_id.offset, "an entry with usage has no id")
         if whole.usage or trace.echoes or (trace.waiting and not whole.echoes and trace.header.id not in answered()):
             yield _session(trace, family, lacks_parent=lacks_parents)
@@ -76,10 +76,8 @@ def _session(trace: PiTrace, family: Family, *, lacks_parent: bool) -> Session:
         caveats.append(PARENT_MISSING)
     if trace in family.lacking:
         caveats.append(SUBAGENT_MISSING)
-    tool_results = whole.tool_results
-    if since := trace.own_since:
-        tool_results = [at for at in tool_results if not at or at >= since]
-    last_prompt = [whole.context] if isinstance(whole.context, int) else []
+    context = Context(whole.context) if isinstance(whole.context, int) else None
+    tool_calls = whole.tool_calls + header.count_own(whole.tool_results) if whole.tool_results else whole.tool_calls
     return Session(
         file=trace.log.file,
         stage=trace.log.stage,
@@ -96,12 +94,11 @@ def _session(trace: PiTrace, family: Family, *, lacks_parent: bool) -> Session:
         project=header.project,
         model=whole.model,
         outcome="unfinished" if trace.waiting else _OUTCOMES.get(whole.stop_reason),
-        context=context_of(readings_of(trace.echoes) if trace.echoes else last_prompt),
-        readings=_NO_NUMBERS,
-        compactions=list(filter(trace.is_own, whole.compactions)) if whole.compactions else _NO_NUMBERS,
+        context=context_of(trace.echoes) if trace.echoes else context,
+        compactions=list(filter(header.is_own, whole.compactions)) if whole.compactions else _NO_NUMBERS,
         started=header.started,
         duration_ms=duration_ms(header.started, whole.ended),
-        tool_calls=None if trace.echoes else len(tool_results),
+        tool_calls=None if trace.echoes else tool_calls,
         caveats=tuple(caveats),
         transcripts=trace.transcripts,
         includes_subagents=trace in family.vouching,

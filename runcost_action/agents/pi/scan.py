@@ -1,7 +1,7 @@
 """The pass over the bytes: Pi's records become batches."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import msgspec
@@ -35,6 +35,13 @@ class Header(Struct, frozen=True, array_like=True, gc=False):
     needs_ids: bool = False  # Entries have had ids since version 2.
     is_transcript: bool = False
 
+    def is_own(self, at: int | None) -> bool:
+        """A fork starts with copies of its parent's entries, which are older than its header."""
+        return not (at and self.is_fork and self.started) or at >= self.started
+
+    def count_own(self, times: Sequence[int]) -> int:
+        return sum(map(self.is_own, times)) if self.is_fork else len(times)
+
 
 class Batch(Struct, array_like=True, gc=False):
     """Consecutive records of one session.
@@ -45,7 +52,8 @@ class Batch(Struct, array_like=True, gc=False):
     header: Header | None = None  # None if the session began before these records.
     usage: list[Usage] = []
     echoes: tuple[Usage, ...] = ()  # Spending as a transcript or `pi --mode json` repeats it, without the entries' ids.
-    tool_results: list[int] = []  # When each came, in epoch milliseconds, like the compactions.
+    tool_calls: int = 0  # The session's own. Only a batch with a header can tell them from a fork's copies.
+    tool_results: tuple[int, ...] = ()  # Without a header, when each came. In epoch milliseconds, like the compactions.
     compactions: tuple[int, ...] = ()
     launches: tuple[Launch, ...] = ()
     summaries: tuple[str, ...] = ()  # The keys of compactions and branch summaries, which name no model.
@@ -94,6 +102,7 @@ class _Reader:
         batch, spend = self.batch, self._spend
         context: ContextAfter = PREVIOUS_ENTRY
         contexts: dict[str | None, ContextAfter] = {}  # Entries form a tree, and a branch starts from its parent's.
+        tool_results: list[int] = []
         last, following = first, None
         for entry in chain((first,), rest):
             message = entry.message
@@ -116,13 +125,17 @@ class _Reader:
                     context = figures.input + figures.cache_read + figures.cache_write or context
             elif message.role == "toolResult":
                 batch.waiting = True
-                batch.tool_results.append(at if type(at := message.timestamp) is int else _time(entry, at) or 0)
+                tool_results.append(at if type(at := message.timestamp) is int else _time(entry, at) or 0)
                 if message.details or message.usage or message.tool_name == "subagent":
                     self._add_tool_result(entry, message)
             elif message.role == "user":
                 batch.waiting = True
             contexts[entry.id] = context
             last = entry
+        if batch.header:
+            batch.tool_calls = batch.header.count_own(tool_results)
+        else:
+            batch.tool_results = tuple(tool_results)
         contexts.pop(None, None)
         batch.context, batch.contexts, batch.last_id = context, msgspec.msgpack.encode(contexts), last.id
         batch.has_ids = len(contexts) > (first.type == "session")
@@ -145,6 +158,8 @@ class _Reader:
             called = answers[-1].at if answers else None
             at = _time(entry, message.timestamp)
             launches = launches_in(message, called=called, at=at, offset=self._records.offset)
+        elif not message.usage:  # Most tools' details are only a diff or the like.
+            return
         if message.tool_name not in SUBAGENT_TOOLS:
             # Any other tool ran subagents only if its details have figures. Its own usage is then their sum.
             launches = [launch for launch in launches if launch.spent and not (launch.is_sum and message.usage)]
@@ -239,7 +254,7 @@ class _Reader:
         # The total may be the provider's own bill, which the parts then do not explain.
         adds_up = -1e-9 < of_input + of_read + of_write + of_output - price.total < 1e-9
         usage = Usage(
-            entry.id or "",
+            entry.id or _key_without_id(entry, at, model, figures, price),
             model,
             figures.input,
             figures.cache_read,
@@ -255,9 +270,14 @@ class _Reader:
             SPLIT.pack(of_input, of_read, of_write, of_output) if adds_up else None,
         )
         if not entry.id:
-            usage = self.batch.without_id = replace(usage, key=f"{entry.timestamp} {at} {usage.figures}")
+            self.batch.without_id = usage
         self.batch.usage.append(usage)
         return usage
+
+
+def _key_without_id(entry: Entry, at: object, model: str | None, figures: Figures, price: Price) -> str:
+    spent = model, figures.input, figures.cache_read, figures.cache_write, figures.output, price.total
+    return f"{entry.timestamp} {at} {spent}"
 
 
 def _header(first: Entry) -> Header | None:

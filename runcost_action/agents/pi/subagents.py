@@ -93,7 +93,7 @@ def _starts(traces: list[PiTrace]) -> list[Start]:
     starts: dict[str, Start] = {}
     for trace in sorted((trace for trace in traces if trace.whole.launches), key=lambda trace: not trace.whole.usage):
         for launch in trace.whole.launches:
-            if trace.is_own(launch.at):
+            if trace.header.is_own(launch.at):
                 parent, known = starts.setdefault(f"{launch.pending} {launch.key}", (trace, launch))
                 if launch.spent and (not known.spent or launch.spent.tokens > known.spent.tokens):
                     starts[f"{launch.pending} {launch.key}"] = parent, replace(known, spent=launch.spent)

@@ -36,14 +36,6 @@ class PiTrace(Struct, eq=False, gc=False):
         """A subagent goes by its run, which its session, its transcript and its parent's record all name."""
         return self.whole.labels[0] if self.whole.labels else self.header.id
 
-    @property
-    def own_since(self) -> int:
-        """A fork starts with copies of its parent's entries, which are older than its header."""
-        return self.header.started if self.header.is_fork and self.header.started else 0
-
-    def is_own(self, at: int | None) -> bool:
-        return not (at and self.own_since) or at >= self.own_since
-
 
 def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
     """Earliest first."""
@@ -63,7 +55,7 @@ def traces_of(logs: list[Log[Batch]]) -> list[PiTrace]:
     for trace in traces:
         usage = _with_summary_models(trace.whole, summary_models) if trace.whole.summaries else trace.whole.usage
         trace.usage = usage
-        if since := trace.own_since:
+        if trace.header.is_fork and (since := trace.header.started):
             trace.usage = [item for item in usage if not item.at or item.at >= since]
             trace.inherited = [item for item in usage if item.at and item.at < since]
     if None in ids:
@@ -125,6 +117,8 @@ def _join(batches: list[Batch]) -> Batch:
     whole = Batch(
         context=_last_context(batches),
         echoes=tuple(echo for batch in batches for echo in batch.echoes),
+        tool_calls=sum(batch.tool_calls for batch in batches),
+        tool_results=tuple(at for batch in batches for at in batch.tool_results),
         compactions=tuple(at for batch in batches for at in batch.compactions),
         summaries=tuple(key for batch in batches for key in batch.summaries),
         labels=tuple(label for batch in batches for label in batch.labels),
@@ -142,7 +136,6 @@ def _join(batches: list[Batch]) -> Batch:
         launches += [replace(launch, called=launch.called or called) for launch in batch.launches]
         whole.usage += usage
         last_echo = batch.echoes[-1] if batch.echoes else last_echo
-        whole.tool_results += batch.tool_results
         whole.agent = batch.agent or whole.agent
         whole.model = batch.model or whole.model
         whole.stop_reason = batch.stop_reason or whole.stop_reason

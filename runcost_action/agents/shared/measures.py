@@ -13,8 +13,12 @@ def readings_of(usage: Iterable[Usage]) -> list[int]:
     return [prompt for prompt in prompts if prompt]
 
 
-def context_of(readings: list[int], window: int | None = None) -> Context | None:
-    return Context(readings[-1], window or None) if readings else None
+def context_of(usage: list[Usage], window: int | None = None) -> Context | None:
+    """The last reading."""
+    for spent in reversed(usage):
+        if readings := readings_of([spent]):
+            return Context(readings[0], window or None)
+    return None
 
 
 def duration_ms(started: int | None, ended: int | None) -> int | None:

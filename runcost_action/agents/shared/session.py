@@ -1,6 +1,7 @@
 """What a reader makes of an agent's logs: sessions that hold usage. Nothing here knows a log format."""
 
 import struct
+from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 from operator import attrgetter
 from typing import Literal
@@ -32,7 +33,7 @@ class Pricing(Struct, frozen=True, array_like=True, gc=False):
     service_tier: str | None = None
 
 
-class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Usage(Struct, frozen=True, array_like=True, gc=False):
     """An increment of spending: never a running total. The four counts are disjoint."""
 
     key: str  # Equal in every copy of this spending, and unique among one agent's logs.
@@ -49,8 +50,7 @@ class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     pricing: Pricing | None = None  # None: the counts are too partial to put a list price on.
     kind: UsageKind = "response"
     cost_by_tokens: bytes | None = None  # The agent's split of `cost`, packed as SPLIT.
-    # What is seldom set comes last, so that workers do not send it. A currency would take 56 bytes for each response.
-    currency: str = USD
+    other_currency: str | None = None  # None is USD. From a worker, "USD" would take 64 bytes for each response.
     has_tokens: bool = True  # False when the log has a cost and no counts; the counts are then 0.
     list_price: bool = False
     file: LogFile | None = None  # The file that `offset` points into, if it is not the session's own.
@@ -61,6 +61,10 @@ class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     @property
     def prompt(self) -> int:
         return self.input + self.cache_read + self.cache_write
+
+    @property
+    def currency(self) -> str:
+        return self.other_currency or USD
 
 
 class Caveat(Struct, frozen=True):
@@ -97,7 +101,7 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     model: str | None = None  # The default is the model of the last usage.
     outcome: Outcome | None = None
     context: Context | None = None
-    readings: list[int] = []  # Each time the log says how full the context is, for the page's chart.
+    readings: Sequence[int] = ()  # How full the context was over time, if `usage` cannot show it. For the page's chart.
     compactions: list[int] = []  # When the context was compacted, in epoch milliseconds.
     started: int | None = None  # Epoch milliseconds.
     duration_ms: int | None = None

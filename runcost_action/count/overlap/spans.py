@@ -15,6 +15,7 @@ from runcost_action.report import Cell, Run, Span
 FROM_THE_START = (0, 0)
 LISTED_HASH_LENGTH = 5  # Of each session's hash in `Span.sessions`.
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MILLISECOND = timedelta(milliseconds=1)
 _LATEST_MS = 253_402_214_400_000  # The last day that a datetime can hold.
 
 
@@ -41,7 +42,7 @@ def hash_of(text: str) -> str:
 
 
 def moment(epoch_ms: int | None) -> datetime | None:
-    return _EPOCH + timedelta(0, 0, epoch_ms * 1000) if epoch_ms and 0 < epoch_ms < _LATEST_MS else None
+    return _EPOCH + _MILLISECOND * epoch_ms if epoch_ms and 0 < epoch_ms < _LATEST_MS else None
 
 
 def spent_after(span: Span) -> tuple[int, int] | None:
