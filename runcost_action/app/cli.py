@@ -130,11 +130,18 @@ def _spend(arguments: Namespace, settings: Settings, bar: ProgressBar, result: R
 
 
 def _view(arguments: Namespace, settings: Settings, bar: ProgressBar, result: Result) -> None:
+    from pathlib import Path
+
     from runcost_action.page.server import serve
 
     gc.enable()
     sources = [Source(path) for path in settings.paths]
-    serve(sources, _selection(settings), partial(_count, settings, allow_empty=True), settings.title, arguments.port)
+    try:
+        home = Path.home()
+    except RuntimeError:  # The user has none.
+        home = None
+    count_so_far = partial(_count, settings, allow_empty=True)
+    serve(sources, _selection(settings), count_so_far, settings.title, arguments.port, home)
 
 
 def _selection(settings: Settings) -> Selection:

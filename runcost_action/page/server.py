@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qs
@@ -30,13 +31,18 @@ _OWN_HOST = re.compile(r"(?:127\.0\.0\.1|localhost)(?::\d+)?", re.IGNORECASE)
 
 
 def serve(
-    sources: list[Source], selection: Selection, count: Callable[[Reading], Accounts], title: str, port: int
+    sources: list[Source],
+    selection: Selection,
+    count: Callable[[Reading], Accounts],
+    title: str,
+    port: int,
+    home: Path | None,
 ) -> None:
     """Serve the page until Ctrl-C. Port 0 picks a free one, the same each time if it can."""
     page = LivePage(sources, selection, count, title)
     for handler in logging.getLogger("runcost_action").handlers:
         handler.addFilter(_SayOnce())
-    with listen(page, Addresses(sources), port) as server, suppress(KeyboardInterrupt):
+    with listen(page, Addresses(sources, home), port) as server, suppress(KeyboardInterrupt):
         logger.info("Serving the run at %s until you press Ctrl-C.", server.address)
         for source in sources:
             if not os.path.exists(source.path):

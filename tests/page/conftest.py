@@ -74,9 +74,9 @@ def watch(visit, server):
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, home):
     """Follows `tmp_path`."""
-    with listen(follow(tmp_path), Addresses([Source(str(tmp_path))]), 0) as server:
+    with listen(follow(tmp_path), Addresses([Source(str(tmp_path))], home), 0) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()

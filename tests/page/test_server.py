@@ -156,8 +156,8 @@ def test_only_the_printed_address_opens_the_page(server, tmp_path, query):
     assert "A secret." not in refusal.text
 
 
-def test_what_an_open_page_sends_is_worthless_after_a_restart(tmp_path):
-    addresses = Addresses([Source(str(tmp_path))])
+def test_what_an_open_page_sends_is_worthless_after_a_restart(tmp_path, home):
+    addresses = Addresses([Source(str(tmp_path))], home)
     with listen(follow(tmp_path), addresses, 0) as first:
         query = "signature=" + sign(first.address.rpartition("=")[2], first.challenge)
         assert first.admits(query)
@@ -167,12 +167,12 @@ def test_what_an_open_page_sends_is_worthless_after_a_restart(tmp_path):
 
 
 @posix_only
-def test_the_token_differs_by_user_path_and_port_and_its_key_is_private(home, tmp_path, monkeypatch):
-    tokens = {Addresses([Source(path)]).token(port) for path in ("a", "b") for port in (1, 2)}
+def test_the_token_differs_by_user_path_and_port_and_its_key_is_private(home):
+    tokens = {Addresses([Source(path)], home).token(port) for path in ("a", "b") for port in (1, 2)}
     (key,) = (path for path in home.rglob("*") if path.is_file())
     assert key.stat().st_mode & 0o777 == 0o600
-    monkeypatch.setenv("HOME", str(key))  # No folder can be made there.
-    assert len(tokens | {Addresses([Source("a")]).token(1)}) == 5
+    no_homes = key, None  # No folder can be made below a file.
+    assert len(tokens | {Addresses([Source("a")], no_home).token(1) for no_home in no_homes}) == 6
 
 
 @pytest.mark.parametrize("path", ["s.jsonl", "live.js", "%2e%2e/s.jsonl"])
@@ -181,9 +181,9 @@ def test_no_file_is_served(server, tmp_path, path):
     assert requests.get(server.address.replace("/?", f"/{path}?")).status_code == 404
 
 
-def test_a_busy_port_is_explained_if_it_was_asked_for_and_else_passed_over(server, tmp_path):
+def test_a_busy_port_is_explained_if_it_was_asked_for_and_else_passed_over(server, tmp_path, home):
     _, port = server.server_address
-    addresses = Addresses([Source(str(tmp_path))])
+    addresses = Addresses([Source(str(tmp_path))], home)
     with pytest.raises(RunCostError, match=f"Cannot listen on port {port}"):
         listen(follow(tmp_path), addresses, port)
     with listen(follow(tmp_path), addresses, 0) as second:
@@ -205,7 +205,7 @@ def test_the_terminal_says_each_warning_once(tmp_path, monkeypatch, caplog):
         assert b"Second." in server.page.snapshot().html
 
     monkeypatch.setattr(Server, "serve_forever", grow)
-    serve([Source(str(tmp_path))], Selection(), count, "", 0)
+    serve([Source(str(tmp_path))], Selection(), count, "", 0, home=None)
     assert caplog.messages == ["A file was not read."]
 
 
