@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from runcost_action.app.arguments import build_parser
@@ -18,7 +18,7 @@ from runcost_action.app.settings import DEFAULTS, FAIL_ON, Settings, one_of, par
 from runcost_action.count.accounts import Accounts
 from runcost_action.count.api import count
 from runcost_action.count.budget import Verdict
-from runcost_action.count.saved.reports import dump_report
+from runcost_action.count.saved.reports import report_chunks
 from runcost_action.files.listing import Source
 from runcost_action.files.scratch import closing_archives
 from runcost_action.load.reading import Reading, read_sources
@@ -82,11 +82,13 @@ def _report(arguments: Namespace, settings: Settings, bar: ProgressBar, result: 
     write(_render(arguments, settings, accounts, reading, result.verdict), arguments.output)
 
 
-def _render(arguments: Namespace, settings: Settings, accounts: Accounts, reading: Reading, verdict: Verdict) -> bytes:
+def _render(
+    arguments: Namespace, settings: Settings, accounts: Accounts, reading: Reading, verdict: Verdict
+) -> bytes | Iterable[bytes]:
     """Each format is imported only when it is asked for, which keeps a small report quick."""
     report, kind = accounts.report, format_of(arguments.format, arguments.output)
     if kind == "json":
-        return dump_report(report)
+        return report_chunks(report)
     if kind == "markdown":
         from runcost_action.publish.revision import Revision
 
@@ -172,7 +174,7 @@ class _Terminal:
             return
         if not self._has_saved:
             refuse_to_overwrite(self._output, reading)
-        write(dump_report(report), self._output)
+        write(report_chunks(report), self._output)
         self._has_saved = True
 
     def present(self, accounts: Accounts, reading: Reading) -> None:

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TextIO
 
@@ -34,32 +34,33 @@ def is_stream(output: str) -> bool:
     return is_stdout(output) or (os.path.exists(output) and not os.path.isfile(output))
 
 
-def write(content: bytes, output: str | None) -> None:
+def write(content: bytes | Iterable[bytes], output: str | None) -> None:
+    chunks = [content] if isinstance(content, bytes) else content
     if not output or is_stdout(output):
         sys.stdout.flush()
-        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.writelines(chunks)
         sys.stdout.flush()
         return
     try:
         if is_stream(output):
             with open(output, "wb") as stream:
-                stream.write(content)
+                stream.writelines(chunks)
         else:
-            _replace(os.path.realpath(output), content)
+            _replace(os.path.realpath(output), chunks)
     except OSError as error:
         raise RunCostError(
             f"Cannot write {output}: {error.strerror}.", "Check the path and the free disk space."
         ) from error
 
 
-def _replace(path: str, content: bytes) -> None:
+def _replace(path: str, chunks: Iterable[bytes]) -> None:
     """The old file stays until the new one is whole, so a full disk costs nothing."""
     draft = f"{path}.{os.getpid()}.tmp"
     try:
         with open(draft, "xb") as stream:
             if os.path.exists(path):
                 os.chmod(draft, os.stat(path).st_mode)
-            stream.write(content)
+            stream.writelines(chunks)
         os.replace(draft, path)
     finally:
         with suppress(FileNotFoundError):

@@ -1,11 +1,12 @@
 """Why a run cost what it did: the cost of each kind of token, and the cache misses."""
 
+from array import array
 from math import fsum
 
 from msgspec import Struct
 
 from runcost_action.agents.shared.session import SPLIT, Session, Usage
-from runcost_action.count.prices.rates import USUAL_PROPORTIONS, ByTokens
+from runcost_action.count.prices.rates import USUAL_PROPORTIONS
 from runcost_action.count.response_costs import ResponseCosts, long_writes_in, long_writes_of, scaled
 from runcost_action.count.tally import Tally
 from runcost_action.report import USD, CacheMisses, CostByTokens, Drivers
@@ -89,7 +90,7 @@ def _all_misses(tallies: list[Tally], costs: ResponseCosts) -> CacheMisses | Non
 
 def _cost_by_tokens(tallies: list[Tally], costs: ResponseCosts) -> CostByTokens | None:
     """The four parts add up to the run's cost in USD."""
-    splits: list[ByTokens] = []
+    splits: list[bytes] = []
     without_rates, list_price = 0.0, False
     for tally in tallies:
         for spent in tally.sums:
@@ -99,15 +100,17 @@ def _cost_by_tokens(tallies: list[Tally], costs: ResponseCosts) -> CostByTokens 
             if split is None:
                 rates = costs.recorded_rates(spent.model)
                 long_writes = long_writes_in(spent, tally.session)
-                split = scaled((rates or USUAL_PROPORTIONS).of(spent, long_writes), spent.cost)
-                if split is None:
+                parts = scaled((rates or USUAL_PROPORTIONS).of(spent, long_writes), spent.cost)
+                if parts is None:
                     return None
+                split = SPLIT.pack(*parts)
                 without_rates += 0 if rates else spent.cost
             list_price |= spent.list_price or spent.cost_by_tokens is None
             splits.append(split)
     if not splits:
         return None
-    fresh, cache_read, cache_write, output = map(fsum, zip(*splits, strict=True))
+    amounts = array("d", b"".join(splits))
+    fresh, cache_read, cache_write, output = (fsum(amounts[kind::4]) for kind in range(4))
     if without_rates > _MOST_COST_WITHOUT_RATES * (fresh + cache_read + cache_write + output):
         return None
     return CostByTokens(

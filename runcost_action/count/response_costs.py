@@ -40,7 +40,7 @@ class ResponseCosts:
     @cached_property
     def _own_read_rates(self) -> dict[str | None, float]:
         return {
-            spent.model: spent.cost_by_tokens[1] / spent.cache_read
+            spent.model: SPLIT.unpack(spent.cost_by_tokens)[1] / spent.cache_read
             for _, spent, _ in self._recorded_in_usd()
             if spent.cost_by_tokens and spent.cache_read
         }

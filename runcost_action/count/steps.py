@@ -61,7 +61,7 @@ def _step(tally: Tally, name: str) -> Step:
     )
 
 
-def _tokens(sums: list[Sum]) -> Tokens | None:
+def _tokens(sums: tuple[Sum, ...]) -> Tokens | None:
     if len(sums) == 1 and (only := sums[0]).has_tokens:
         return Tokens(only.input, only.cache_read, only.cache_write, only.output, only.reasoning)
     counted = [spent for spent in sums if spent.has_tokens]

@@ -1,7 +1,7 @@
 """Adds up a session's usage. Each response is summed once, here, and everything else works on the sums."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from math import fsum, isclose
 from operator import attrgetter
 
@@ -12,7 +12,7 @@ from runcost_action.agents.shared.session import SPLIT, Session, Usage
 from runcost_action.count.cells import merged
 from runcost_action.count.model_names import published_name
 from runcost_action.count.prices.price_list import PriceList
-from runcost_action.count.prices.rates import ByTokens, Rates
+from runcost_action.count.prices.rates import Rates
 from runcost_action.count.sums import UNKNOWN_MODEL
 from runcost_action.report import USD, Cell
 
@@ -32,8 +32,8 @@ class Sum(Struct, gc=False):
     output: int
     reasoning: int | None
     cost: float | None = None
-    costs: Sequence[float] = ()  # What `cost` is the sum of.
-    cost_by_tokens: ByTokens | None = None
+    rounding: float = 0.0  # What `cost` lacks of the exact sum.
+    cost_by_tokens: bytes | None = None  # Packed as SPLIT.
     list_price: bool = False
     base_rates: bool = False  # The list price of a total, which leaves out any surcharge for long prompts.
     unpriced: bool = False  # Some of the tokens came with a recorded cost of zero.
@@ -41,7 +41,7 @@ class Sum(Struct, gc=False):
 
 class Tally(Struct, gc=False):
     session: Session
-    sums: list[Sum]
+    sums: tuple[Sum, ...]
     cells: tuple[Cell, ...]  # The same figures by model, marked where a caveat of the session makes them lower bounds.
 
 
@@ -62,11 +62,11 @@ def tally(session: Session, prices: PriceList | None, with_splits: bool = True) 
         complete &= not caveat.lowers_cost
         tokens_complete &= not caveat.lowers_tokens
     if len(sums) == 1:
-        return Tally(session, sums, (_cell(session.stage, sums[0], complete, tokens_complete),))
+        return Tally(session, tuple(sums), (_cell(session.stage, sums[0], complete, tokens_complete),))
     cells = [_cell(session.stage, spent, complete, tokens_complete) for spent in sums]
     if not cells and session.caveats:
         cells = [Cell(session.stage, UNKNOWN_MODEL, complete=complete, tokens_complete=tokens_complete)]
-    return Tally(session, sums, merged(cells))
+    return Tally(session, tuple(sums), merged(cells))
 
 
 def cells_in(tallies: list[Tally]) -> list[Cell]:
@@ -76,7 +76,8 @@ def cells_in(tallies: list[Tally]) -> list[Cell]:
     for each in tallies:
         cells += each.cells
         for spent in each.sums:
-            costs[each.session.stage, published_name(spent.model), spent.currency] += spent.costs
+            if spent.cost:
+                costs[each.session.stage, published_name(spent.model), spent.currency] += spent.cost, spent.rounding
     return [
         replace(cell, cost=fsum(costs[cell.stage, cell.model, cell.currency])) if cell.cost else cell
         for cell in merged(cells)
@@ -130,18 +131,20 @@ def _sum(usages: list[Usage], rates: Rates | None) -> Sum:
         first.model, first.currency, first.has_tokens, fresh, cache_read, cache_write, long_writes, output, reasoning
     )
     if rates:
-        total.costs = total.cost_by_tokens = rates.of(total, long_writes)
-        total.cost, total.currency = sum(total.costs), USD
+        split = rates.of(total, long_writes)
+        total.cost = cost = sum(split)
+        total.rounding, total.cost_by_tokens, total.currency = fsum((*split, -cost)), SPLIT.pack(*split), USD
         total.list_price, total.base_rates = True, has_totals
     elif first.cost is not None:
-        total.costs = costs = [usage.cost or 0.0 for usage in usages]
-        total.cost = fsum(costs)
+        costs = [usage.cost or 0.0 for usage in usages]
+        total.cost = cost = fsum(costs)
+        total.rounding = fsum((*costs, -cost))
         if not all(costs):
             total.unpriced = any(not usage.cost and (usage.prompt or usage.output) for usage in usages)
     return total
 
 
-def _own_split(usages: list[Usage], cost: float) -> ByTokens | None:
+def _own_split(usages: list[Usage], cost: float) -> bytes | None:
     """The agent's split of the cost by kind of token, if it adds up."""
     fresh = cache_read = cache_write = output = 0.0
     for of_input, of_read, of_write, of_output in SPLIT.iter_unpack(b"".join(map(_SPLIT_OF, usages))):
@@ -150,7 +153,7 @@ def _own_split(usages: list[Usage], cost: float) -> ByTokens | None:
         cache_write += of_write
         output += of_output
     adds_up = isclose(fresh + cache_read + cache_write + output, cost, rel_tol=1e-6)
-    return (fresh, cache_read, cache_write, output) if adds_up else None
+    return SPLIT.pack(fresh, cache_read, cache_write, output) if adds_up else None
 
 
 def _cell(stage: str, spent: Sum, complete: bool, tokens_complete: bool) -> Cell:

@@ -1,7 +1,7 @@
 """Saved reports: ours, and the `runCostReport` in Patchmill's state file. Nothing in one is taken on trust."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -21,6 +21,7 @@ _TableT = TypeVar("_TableT", bound=Table)
 _TOLERANCE = 1e-9
 _EARLIER_RUNS = "Earlier runs"
 _MOST_STEPS_INDENTED = 2000  # No one reads a longer report, and indenting doubles its size.
+_STEPS_PER_CHUNK = 200
 
 
 class _Versioned(msgspec.Struct):
@@ -83,9 +84,22 @@ def _in_one_stage(run: Run) -> Run:
 
 
 def dump_report(report: Report) -> bytes:
-    if len(report.steps) > _MOST_STEPS_INDENTED:
-        return msgspec.json.Encoder().encode_lines([report])
-    return indented_json(report)
+    return b"".join(report_chunks(report))
+
+
+def report_chunks(report: Report) -> Iterator[bytes]:
+    """The report as JSON. In one piece, 33,000 steps would add 13 MB to the peak memory."""
+    if len(report.steps) <= _MOST_STEPS_INDENTED:
+        yield indented_json(report)
+        return
+    gap = b"\0"  # JSON has no such byte.
+    before, after = msgspec.json.encode(replace(report, steps=[msgspec.Raw(gap)])).split(gap)
+    yield before
+    for start in range(0, len(report.steps), _STEPS_PER_CHUNK):
+        if start:
+            yield b","
+        yield msgspec.json.encode(report.steps[start : start + _STEPS_PER_CHUNK]).strip(b"[]")
+    yield after + b"\n"
 
 
 def report_schema() -> bytes:
