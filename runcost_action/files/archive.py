@@ -26,7 +26,7 @@ def list_members(zip_file: LogFile) -> Iterator[LogFile]:
             yield LogFile(
                 source=zip_file.source,
                 name=member_label(member.filename),
-                location=zip_file.location,
+                base=zip_file.location,
                 size=member.file_size,
                 modified=int("{}{:02}{:02}{:02}{:02}{:02}".format(*member.date_time)),
                 member=index,

@@ -28,7 +28,7 @@ class Source(Struct, frozen=True):
 class LogFile(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     source: int  # An index into the list of sources.
     name: str  # Relative to the source, with forward slashes. It is a label, and always valid Unicode.
-    location: bytes  # The path of this file, or of the zip that holds it. As bytes, it need not be UTF-8.
+    base: bytes  # The path of this file, or of the zip that holds it. As bytes, it need not be UTF-8.
     size: int
     modified: int  # Only good for comparing.
     member: int | None = None  # Its number in the file that it was packed in.
@@ -36,6 +36,11 @@ class LogFile(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     link: bool = False  # A symbolic link, which is never opened.
     named: bool = False  # The source is this one file.
     missing: bool = False  # The source does not exist.
+    below_base: bool = False  # `base` is a folder, and `name` the rest of the path. Sharing it saves 170 bytes a file.
+
+    @property
+    def location(self) -> bytes:
+        return self.base + self.name.encode() if self.below_base else self.base
 
     @property
     def path(self) -> str:
@@ -148,7 +153,7 @@ def _list_source(index: int, path: str) -> Iterator[LogFile]:
 
 
 def _list_folder(index: int, root: bytes) -> Iterator[LogFile]:
-    pending = [(root, "")]
+    pending, base = [(root, "")], os.path.join(root, b"")
     while pending:
         folder, prefix = pending.pop()
         try:
@@ -169,7 +174,10 @@ def _list_folder(index: int, root: bytes) -> Iterator[LogFile]:
                     except OSError:
                         yield _unlisted(index, name, entry.path)
                         continue
-                    yield LogFile(index, name, entry.path, status.st_size, status.st_mtime_ns)
+                    if os.sep == "/" and name.isascii():  # Then the label is the real name.
+                        yield LogFile(index, name, base, status.st_size, status.st_mtime_ns, below_base=True)
+                    else:
+                        yield LogFile(index, name, entry.path, status.st_size, status.st_mtime_ns)
                 elif entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, name + "/"))
                 elif entry.is_symlink():

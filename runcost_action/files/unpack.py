@@ -58,7 +58,7 @@ class Unpacker:
         self._files += 1
         limits.check_size(files=self._files)
         location = os.fsencode(os.path.join(self._scratch.folder, str(self._files)))
-        return replace(origin, name=name, location=location, size=0, member=self._files, zipped=False)
+        return replace(origin, name=name, base=location, size=0, member=self._files, zipped=False, below_base=False)
 
     def _unpack(self, file: LogFile, folder: str, stack: ExitStack) -> Iterator[LogFile]:
         stream: Any = stack.enter_context(file.open())
@@ -99,7 +99,7 @@ class Unpacker:
                 if entry.issym():
                     members[name] = member
                 elif not entry.islnk() and (content := tar.extractfile(entry)):
-                    member = replace(member, location=origin.location + _flat_name(name))
+                    member = replace(member, base=origin.location + _flat_name(name))
                     members[name] = self._write(member, _blocks(content), counted=True)
             # tarfile takes a cut or corrupt header for the end. A whole tar ends in two blocks of zeros.
             rest = _blocks(tar.fileobj)

@@ -39,4 +39,7 @@ def print_digest(*paths: str) -> None:
 
 
 def _digest(files: list[LogFile]) -> bytes:
-    return sha256(msgspec.msgpack.encode(files)).digest()
+    digest = sha256()
+    for start in range(0, len(files), 100):
+        digest.update(msgspec.msgpack.encode(files[start : start + 100]))
+    return digest.digest()

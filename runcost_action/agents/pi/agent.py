@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from sys import intern
 
 from runcost_action.agents.pi import records
 from runcost_action.agents.pi.launches import Launch
@@ -91,7 +92,7 @@ def _session(trace: PiTrace, family: Family, *, lacks_parent: bool) -> Session:
         subagent=bool(agent or parent or header.is_transcript),
         parent=parent.id if parent else None,
         started_by=launch.call if launch else None,
-        project=header.project,
+        project=header.project and intern(header.project),  # Thousands of sessions may have the same.
         model=whole.model,
         outcome="unfinished" if trace.waiting else _OUTCOMES.get(whole.stop_reason),
         context=context_of(trace.echoes) if trace.echoes else context,
@@ -100,7 +101,7 @@ def _session(trace: PiTrace, family: Family, *, lacks_parent: bool) -> Session:
         duration_ms=duration_ms(header.started, whole.ended),
         tool_calls=None if trace.echoes else tool_calls,
         caveats=tuple(caveats),
-        transcripts=trace.transcripts,
+        told_in=None if trace.transcripts == ((trace.log.file, ""),) else trace.transcripts,
         includes_subagents=trace in family.vouching,
         spent_before=None if trace.echoes else (0, 0),  # It may have resumed a session.
     )

@@ -23,6 +23,7 @@ SPLIT = struct.Struct("4d")
 # What some usage paid for. "response" is an answer in the session's own conversation. "side" is another single call,
 # such as a compaction or a title. "sum" is several calls that the log does not tell apart.
 UsageKind = Literal["response", "side", "sum"]
+TranscriptKeys = tuple[tuple[LogFile, str], ...]
 
 
 class Pricing(Struct, frozen=True, array_like=True, gc=False):
@@ -108,7 +109,9 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     tool_calls: int | None = None
     chunks: int | None = None
     caveats: tuple[Caveat, ...] = ()
-    transcripts: tuple[tuple[LogFile, str], ...] = ()  # The files to narrate, each with this session's key in it.
+    told_in: (
+        TranscriptKeys | None
+    ) = ()  # See `transcripts`. None is the empty key of `file`, which saves 110 bytes a session.
 
     # These settle overlap between runs that are published separately. Pairs are prompt and output tokens.
     spent_before: tuple[int, int] | None = (0, 0)  # By the session before this step. None if the logs cannot tell.
@@ -116,6 +119,11 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     carried_cost: float | None = None  # The most USD that `carried` cost. None unless the log shows a resume or fork.
     forked_from: str | None = None  # The session that `carried` came from, if the log names it.
     includes_subagents: bool = False  # Whether `usage` holds the spending of its subagents.
+
+    @property
+    def transcripts(self) -> TranscriptKeys:
+        """The files to narrate, each with this session's key in it."""
+        return ((self.file, ""),) if self.told_in is None else self.told_in
 
 
 class Command(Struct, frozen=True, kw_only=True):
