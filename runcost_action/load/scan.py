@@ -108,6 +108,9 @@ def scan_texts(piece: Piece, found: Recognised, stream: BufferedReader) -> Scann
 
 def _check_kind(found: Recognised, record: Probe) -> bool:
     """False for a record with only another agent's markers. ACP's handshake proves nothing, but what follows may."""
+    marked = set(readers.marked_for(record))
+    if not marked or (marked == {found.module} and found.format.recognises(record)):  # As nearly all records are.
+        return True
     if record.text is not found.opening.text and readers.other_format(record, found.module, found.format):
         raise _MixedError
     return not readers.hints_at_other_agent(record, found.module)
