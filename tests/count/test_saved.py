@@ -2,13 +2,14 @@ import json
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import pytest
 
 from runcost_action import summarize
 from runcost_action.count.saved.reports import dump_report, report_schema
 from runcost_action.errors import InputError
 from tests.count.parts import figures
-from tests.logs import FIXTURES, TWO_RUNS, write_log
+from tests.logs import FIXTURES, TWO_RUNS, answer, header, write_log
 
 SCHEMA = Path(__file__).parents[2] / "docs/report.schema.json"
 
@@ -20,6 +21,14 @@ def test_a_saved_report_fits_the_schema_and_reads_back_whole(tmp_path, sample):
     report = summarize(FIXTURES / sample, scope="pull-request")
     jsonschema.validate(json.loads(dump_report(report)), json.loads(SCHEMA.read_text(encoding="utf-8")))
     assert summarize(write_log(tmp_path / "report.json", dump_report(report))) == report
+
+
+def test_a_report_of_many_steps_is_one_line_with_every_step(tmp_path):
+    for number in range(2050):
+        write_log(tmp_path / f"{number}.jsonl", header(id=f"s{number}"), answer(f"a{number}"))
+    report = summarize(tmp_path)
+    assert len(report.steps) == 2050
+    assert dump_report(report) == msgspec.json.encode(report) + b"\n"
 
 
 def test_the_published_schema_is_the_models():
