@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 # msgspec imports typing_extensions if it can. Without that, and without the collector, it starts a fifth sooner.
 _START = (
@@ -34,18 +35,23 @@ class Fork:
         if self._pid == 0:
             try:
                 gc.disable()
+                for number in signal.valid_signals():  # Else Ctrl-C would run the caller's handler in each fork too.
+                    if callable(signal.getsignal(number)):
+                        signal.signal(number, signal.SIG_DFL)
                 function()
             finally:
                 os._exit(0)  # The buffers, temporary files and exit handlers are the parent's.
 
     def kill(self) -> None:
         if self._pid:
-            os.kill(self._pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
 
     def wait(self) -> None:
-        pid, self._pid = self._pid, None
-        if pid:
-            os.waitpid(pid, 0)
+        if self._pid:
+            with suppress(ChildProcessError):  # Where SIGCHLD is ignored, the system reaps it.
+                os.waitpid(self._pid, 0)
+            self._pid = None  # Only now, so that it can be killed after an interrupted wait.
 
 
 def usable_cores() -> int:

@@ -83,6 +83,9 @@ def work(folder: str) -> None:
 
 
 def _deliver(folder: str, tickets: int, batch_numbered: Callable[[int], list[Piece]]) -> None:
+    import tempfile
+
+    tempfile.tempdir = folder  # A worker that is killed cannot remove its copy of a database.
     while (number := _draw(tickets)) is not None:
         results = list(map(scan, batch_numbered(number)))
         with open(unfinished := os.path.join(folder, str(os.getpid())), "wb") as stream:

@@ -1,6 +1,9 @@
 import os
+import signal
 import subprocess
 import sys
+import tempfile
+import time
 from unittest.mock import Mock
 
 import pytest
@@ -69,6 +72,33 @@ def test_a_failed_worker_loses_nothing(is_forking, spread_over_workers, monkeypa
     assert summarize(FIXTURES / "pi/plain.latest") == alone
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+def test_ctrl_c_while_waiting_for_a_worker_leaves_no_process_and_no_file(spread_over_workers, monkeypatch, tmp_path):
+    def scan_slowly(piece):
+        (tmp_path / "pid").write_text(str(os.getpid()))
+        tempfile.mkdtemp()  # As for the copy of a Factory store.
+        time.sleep(0.2)
+        os.kill(os.getppid(), signal.SIGUSR1)
+        time.sleep(5)
+        os._exit(0)
+
+    spread_over_workers()
+    stand_back(monkeypatch)
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(workers, "may_fork", lambda: True)
+    monkeypatch.setattr(workers, "scan", scan_slowly)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)  # A background job ignores SIGINT.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            summarize(FIXTURES / "pi/plain.latest")
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+    assert list(scratch.iterdir()) == []
+
+
 def run_script(*lines):
     large = "from runcost_action.load import workers; workers.WORK_PER_PROCESS, workers.usable_cores = 1, lambda: 2"
     script = "\n".join(["import atexit, os, sys, threading, runcost_action", large, *lines])
@@ -81,6 +111,27 @@ def test_a_worker_repeats_none_of_its_callers_output():
         "print(runcost_action.summarize(sys.argv[1]).output_tokens)",
     )
     assert printed == "unflushed\n7980\nexit\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+def test_a_fork_does_not_run_its_callers_signal_handler():
+    printed = run_script(
+        "import signal; signal.signal(signal.SIGTERM, lambda *_: print('shutting down', flush=True))",
+        "workers._deliver = lambda *_: signal.raise_signal(signal.SIGTERM)",
+        "print(runcost_action.summarize(sys.argv[1]).output_tokens)",
+    )
+    assert printed == "7980\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+def test_a_fork_can_be_stopped_after_the_system_has_reaped_it():
+    printed = run_script(
+        "import contextlib, signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)",
+        "fork = workers.Fork(int)",
+        "with contextlib.suppress(ChildProcessError): os.wait()",
+        "fork.kill(); fork.wait(); print('stopped')",
+    )
+    assert printed == "stopped\n"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
