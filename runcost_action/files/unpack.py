@@ -66,6 +66,7 @@ class Unpacker:
         if packing in COMPRESSIONS:
             from xopen import xopen
 
+            stream.raw.name = ""  # xopen fails on a path that is not UTF-8.
             unpacked = xopen(stream, "rb", format=packing.value, threads=0)  # With threads, it starts other programs.
             stream = stack.enter_context(io.BufferedReader(unpacked, _BLOCK_BYTES))  # type: ignore[type-var]
             packing, name = packing_of(stream.peek()), _COMPRESSION_SUFFIX.sub("", name)

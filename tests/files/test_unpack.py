@@ -107,6 +107,15 @@ def test_an_archive_keeps_its_stages(tmp_path, name, content, as_file):
     assert report.complete
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_compressed_log_is_read_from_a_path_that_is_not_utf_8(tmp_path):
+    log = tmp_path / "s.jsonl"
+    write_log(log, header(), answer("a", cost=2))
+    (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    (folder / "s.jsonl.gz").write_bytes(gzip.compress(log.read_bytes()))
+    assert summarize(folder).estimated_cost_usd == 2
+
+
 def test_a_tar_of_the_folder_that_it_is_named_after_reads_as_that_folder(tmp_path):
     content = gzip.compress(tar({f"logs/{name}": content for name, content in STAGES.items()}))
     assert costs(summarize(write_log(tmp_path / "logs.tar.gz", content))) == {"plan": 0.5, "build": 0.5}
