@@ -38,7 +38,10 @@ def write(content: bytes | Iterable[bytes], output: str | None) -> None:
     chunks = [content] if isinstance(content, bytes) else content
     if not output or is_stdout(output):
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(chunks)
+        for chunk in chunks:
+            written = 0
+            while written < len(chunk):  # With PYTHONUNBUFFERED, one write may take only a part.
+                written += sys.stdout.buffer.write(chunk[written:])
         sys.stdout.flush()
         return
     try:

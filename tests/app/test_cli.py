@@ -179,6 +179,22 @@ def test_a_closed_stdout_is_one_line_of_error():
     assert re.fullmatch(rb"error: Standard output is closed.*\n", done.stderr)
 
 
+@posix_only
+def test_an_unbuffered_stdout_that_takes_part_of_the_report_is_an_error(tmp_path):
+    import resource
+
+    with open(tmp_path / "cost.csv", "wb") as file:
+        done = subprocess.run(
+            [*COMMAND, "report", SAMPLE, "--format", "csv"],
+            env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+            stdout=file,
+            stderr=subprocess.PIPE,
+        )
+    assert done.returncode == 1
+    assert b"free disk space" in done.stderr
+
+
 def test_csv_amounts_have_no_float_noise(run, tmp_path):
     write_log(tmp_path / "s.jsonl", answer("a", cost=0.1), answer("b", cost=0.2), answer("c", model="z", cost=1e-7))
     rows = csv.DictReader(io.StringIO(run("report", tmp_path, "--format", "csv")[1]))
