@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -55,18 +56,27 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
     """Kept beside this package's bytecode, which takes 80 ms off each page. A read-only installation goes without."""
 
     def __init__(self) -> None:
-        # Jinja notices a change to a template, but not to its own version or to the settings in this file.
-        edition = f"{jinja2.__version__}-{os.stat(__file__).st_mtime_ns}"
-        super().__init__(os.path.join(os.path.dirname(__file__), "__pycache__"), f"template-%s-{edition}")
+        folder = os.path.join(os.path.dirname(__file__), "__pycache__")
+        super().__init__(folder, f"template-%s.{sys.implementation.cache_tag}")
+        self._edition = f"{jinja2.__version__}-{os.stat(__file__).st_mtime_ns}"
+
+    def get_source_checksum(self, source: str) -> str:
+        """Jinja notices a change to a template, but not to its own version or to the settings in this file."""
+        return super().get_source_checksum(f"{self._edition}\n{source}")
 
     def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(OSError):
+        with suppress(Exception):  # A file that is unreadable or cut short is compiled again.
             super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:
+        """Jinja's own uses `tempfile`, which on Windows tries a forbidden folder two billion times."""
+        path = self._get_cache_filename(bucket)
+        draft = f"{path}.{os.getpid()}.tmp"
         with suppress(OSError):
             os.makedirs(self.directory, exist_ok=True)
-            super().dump_bytecode(bucket)
+            with open(draft, "xb") as stream:
+                bucket.write_bytecode(stream)
+            os.replace(draft, path)
 
 
 @cache
