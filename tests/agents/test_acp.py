@@ -173,6 +173,39 @@ def test_a_fork_in_another_file_does_not_pay_for_its_parent(tmp_path):
     assert stage_costs(summarize(tmp_path)) == {"a": 3, "b": 1}
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "cost", "is_whole"),
+    [
+        ([None], [5], 5, False),  # The fork may have begun at any figure up to its own 4.
+        ([None], [3], 4, False),
+        ([1, None], [5], 5, False),
+        ([1, None], [], 4, True),  # Only the fork's figure holds the second turn.
+        ([None, 3], [5], 6, True),
+    ],
+)
+def test_a_fork_does_not_pay_again_for_a_turn_whose_cost_was_lost(tmp_path, before, after, cost, is_whole):
+    earlier, later = ([line for amount in part for line in turn(reading(amount))] for part in (before, after))
+    fork = [call(5, "session/fork", sessionId="s"), result(5, sessionId="f")]
+    report = report_of(
+        tmp_path, *opening("OpenCode"), *earlier, *fork, *turn(reading(4, session="f"), session="f"), *later
+    )
+    assert report.estimated_cost_usd == cost
+    assert ("acp-fork" not in codes(report)) is is_whole
+    assert is_whole or not report.complete
+
+
+def test_a_fork_does_not_pay_again_for_a_turn_that_the_capture_begins_after(tmp_path):
+    report = report_of(tmp_path, *records("acp-opencode-fork")[16:])
+    assert (report.estimated_cost_usd, report.complete) == (pytest.approx(0.01934), False)
+
+
+def test_a_reload_is_no_new_session_when_its_reply_begins_another_file(tmp_path):
+    messages = records("acp-claude-reload-cost-reset")
+    write_log(tmp_path / "1.jsonl", *messages[:69])
+    write_log(tmp_path / "2.jsonl", *messages[69:])
+    assert summarize(tmp_path).estimated_cost_usd == pytest.approx(0.0299605)
+
+
 def test_rotated_stream_files_are_one_stream(tmp_path):
     messages = records("acpx-session-stream")
     for name, part in (("10.", messages[:9]), ("2.", messages[9:-3]), ("", messages[-3:])):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from runcost_action.agents.acp import messages, signals
 from runcost_action.agents.acp.merge import merge
 from runcost_action.agents.acp.signals import Signal
-from runcost_action.agents.acp.spending import Spent, spending
+from runcost_action.agents.acp.spending import FORK_ASSUMED, Spent, spending
 from runcost_action.agents.acp.turns import Capture, Stream, Turn
 from runcost_action.agents.shared import acp_quirks
 from runcost_action.agents.shared.caveats import START_MISSING
@@ -33,12 +33,15 @@ _ROTATED = re.compile(r"(.*\.stream)(?:\.(\d{1,9}))?\.ndjson", re.DOTALL)
 def _assemble(logs: list[Log[Signal]]) -> Iterator[Session | Damage]:
     by_session: dict[str, list[Capture]] = defaultdict(list)
     streams = [Stream(files) for files in _streams(logs)]
-    # A log that was split in two may ask for a fork in one file, and get the new session's id in the other.
+    # A log that was split in two may ask for a fork or a reload in one file, and get the session's id in the other.
     forks = {request: parent for stream in streams for request, parent in stream.unanswered_forks.items()}
+    reloads = {reload for stream in streams for reload in stream.unanswered_reloads}
     for stream in streams:
         yield from stream.damage
         for capture in stream.captures:
-            if capture.opened_by in forks:
+            if (capture.opened_by, capture.session) in reloads:
+                capture.created = False
+            elif capture.opened_by in forks:
                 capture.created, capture.forked_from = True, forks[capture.opened_by]
             by_session[capture.session].append(capture)
 
@@ -52,7 +55,10 @@ def _assemble(logs: list[Log[Signal]]) -> Iterator[Session | Damage]:
         merged, damage = merge(captures)
         yield from damage
         agent = _agent(captures)
-        spent = spending(merged, agent, _inherited(captures, agent, costs_of))
+        inherited, is_upper_bound = _inherited(captures, agent, costs_of)
+        spent = spending(merged, agent, inherited)
+        if spent and is_upper_bound:
+            next(iter(spent.values())).caveats.append(FORK_ASSUMED)
         if spent and captures[0].session in without_start:
             next(iter(spent.values())).caveats.append(START_MISSING)
         in_stage: dict[str, dict[Capture, list[Turn]]] = defaultdict(dict)
@@ -86,18 +92,23 @@ def _agent(captures: list[Capture]) -> str:
     return next((capture.agent for capture in captures if capture.agent), unnamed)
 
 
-def _inherited(captures: list[Capture], agent: str, costs_of: Callable[[str], list[Cost]]) -> Turn:
-    """The running totals that a fork starts with. Claude Code's start at zero."""
+def _inherited(captures: list[Capture], agent: str, costs_of: Callable[[str], list[Cost]]) -> tuple[Turn, bool]:
+    """The running totals that a fork starts with, and whether they are only an upper bound. Claude Code's are zero."""
     fork = next((capture for capture in captures if capture.forked_from), None)
     if fork is None or agent == acp_quirks.CLAUDE:
-        return Turn()
-    if fork.inherited.cost or fork.inherited.total_tokens:
-        return fork.inherited
+        return Turn(), False
+    known, of_parent = fork.inherited, costs_of(fork.forked_from or "")
+    first = min((turn.cost for capture in captures for turn in capture.turns if turn.cost), key=_AMOUNT, default=None)
+    if not first or ((known.cost or known.total_tokens) and not fork.inherits_more):
+        return known, False
     # The parent is in another capture. If it reported $1, $2 and $4, a fork that first reports $3 started from $2.
-    first = min((turn.cost.amount for capture in captures for turn in capture.turns if turn.cost), default=0)
-    costs = costs_of(fork.forked_from or "")
-    below = bisect_right(costs, first, key=_AMOUNT)
-    return Turn(cost=costs[below - 1] if below else None)
+    if not fork.inherits_more and (below := bisect_right(of_parent, first.amount, key=_AMOUNT)):
+        return Turn(cost=of_parent[below - 1]), False
+    # The parent's cost at the fork is lost. It is at most the next that either of the two reported.
+    later = next((cost for cost in of_parent if cost.amount > (known.cost.amount if known.cost else 0)), None)
+    if later is None:  # Then only the fork's cost holds it.
+        return known, False
+    return replace(known, cost=min(first, later, key=_AMOUNT)), True
 
 
 def _turns_by_stage(merged: dict[Capture, list[Turn]], in_order: dict[Turn, Spent]) -> dict[str, list[Turn]]:

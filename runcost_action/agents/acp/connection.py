@@ -65,6 +65,10 @@ class Connection:
         requests = self._to_agent.values()
         return {ask.id: ask.session for ask in requests if ask.method == "session/fork" and ask.session}
 
+    def unanswered_reloads(self) -> set[tuple[RequestId, str | None]]:
+        """The id of each request, with the session to be opened again."""
+        return {(ask.id, ask.session) for ask in self._to_agent.values() if ask.method in REOPENING}
+
     def hear_user(self, session: str) -> None:
         """The user's words in a session that is not open yet are history: a fork's arrive before its id does."""
         if session not in self._live:

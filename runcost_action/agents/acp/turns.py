@@ -49,6 +49,7 @@ class Capture(Struct, eq=False):
     forked_from: str | None = None
     opened_by: RequestId = None  # The request that opened it, if that was sent before the stream begins.
     inherited: Turn = field(default_factory=Turn)  # The running totals at the fork.
+    inherits_more: bool = False  # By then, its parent had done work for which it had reported no cost.
 
     # The rest is state while the stream is followed.
     turn: Turn = field(default_factory=Turn)  # The one under way.
@@ -70,6 +71,10 @@ class Capture(Struct, eq=False):
     def end_turn(self, ending: Ending, log: Log[Signal]) -> None:
         self.turn.outcome, self.turn.ending = _OUTCOMES.get(ending.stop_reason, "completed"), ending
         self.close_turn(log)
+
+    def has_unreported_cost(self) -> bool:
+        last = self.turn if self.turn.outcome or self.turn.cost or not self.turns else self.turns[-1]
+        return bool(last.outcome) and not last.cost
 
     def configure(self, model: str | None) -> None:
         if model and self.configured_model not in (None, model):
@@ -99,6 +104,7 @@ class Stream:
                 else:
                     self._add_exchange(signal)
         self.unanswered_forks = self._connection.unanswered_forks()
+        self.unanswered_reloads = self._connection.unanswered_reloads()
         self._end_process()
         self.lacks_start = _begins_amid_work(signal for log in logs for signal in log.facts)
 
@@ -179,6 +185,7 @@ class Stream:
         if parent in self._sessions:
             latest = self._sessions[parent].latest
             capture.inherited = Turn(cost=latest.cost, total_tokens=latest.total_tokens)
+            capture.inherits_more = self._sessions[parent].has_unreported_cost()
             capture.latest.cost, capture.latest.total_tokens = latest.cost, latest.total_tokens
         if not self._connection.has_requests:
             self._speaker = capture
