@@ -92,6 +92,24 @@ def test_a_codex_output_without_its_first_line_finds_its_rollout(tmp_path):
     assert (tokens(report), report.tokens_complete) == ((81246, 2852), True)
 
 
+@pytest.mark.parametrize("stages", [["plan"], ["build"], ["plan", "build"]])
+def test_a_codex_output_without_its_first_line_is_not_added_to_a_total_that_may_share_its_session(tmp_path, stages):
+    upload(tmp_path, {"logs": "codex-exec-resume"})
+    for stage in stages:
+        cut_in_place(tmp_path, f"logs/{stage}/output.jsonl", 1)
+    report = recorded(tmp_path)
+    assert (tokens(report), report.tokens_complete) == ((47615, 2031), False)
+    assert "start-missing" in codes(report)
+    alone = recorded(tmp_path / "logs" / stages[0])
+    assert alone.tokens_complete
+
+
+def test_a_codex_forks_total_leaves_out_its_parent_when_its_rollout_has_lost_all_usage(tmp_path):
+    upload(tmp_path, {"logs": "codex-both-resume-fork"})
+    report = recorded(cut_in_place(tmp_path, "**/rollout-*7b.jsonl", 18))
+    assert (tokens(report), report.tokens_complete) == ((81246, 2852), False)
+
+
 def test_a_qwen_forks_bare_result_is_not_part_of_a_lower_bound(tmp_path):
     upload(tmp_path, {"logs": "qwen-stream-resume-fork"})
     report = recorded(cut_in_place(tmp_path, "logs/review/output.jsonl", 6))
