@@ -4,6 +4,7 @@ import pytest
 
 from runcost_action import summarize
 from runcost_action.count.budget import judge, parse_budget
+from runcost_action.count.saved.reports import dump_report
 from runcost_action.errors import SettingError
 from runcost_action.publish.options import Options, verdict_on
 from runcost_action.render.verdict import budget_lines
@@ -119,3 +120,11 @@ class TestAResumedResult:
     def test_a_total_that_the_process_may_have_spent_itself_counts_whole(self, tmp_path, change):
         result = json.loads((self.LOGS / "build/output.json").read_bytes()) | change
         assert self.line(summarize(write_log(tmp_path / "out.json", result)), "0.12").startswith("Over")
+
+
+def test_a_stored_resume_with_no_figures_takes_nothing_off(tmp_path):
+    saved = json.loads(dump_report(summarize(FIXTURES / "sequences/claude-resumed-json/plan")))
+    saved["runs"][0]["spans"].append({"cells": [], "session": "abcdefgh", "carriedCost": 1.0})
+    (tmp_path / "report.json").write_text(json.dumps(saved))
+    (check,) = verdict_on(Options(budget={"total": 0.01}), summarize(tmp_path / "report.json")).checks
+    assert check.standing == "over"

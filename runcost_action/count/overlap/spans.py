@@ -55,7 +55,7 @@ def spent_after(span: Span) -> tuple[int, int] | None:
 
 def lone_resumes(runs: Sequence[Run]) -> list[Span]:
     """The spans that are known to include earlier spending, of sessions that no other run holds."""
-    resumes = [span for run in runs for span in run.spans if span.carried_cost is not None]
+    resumes = [span for run in runs for span in run.spans if span.carried_cost is not None and span.cells]
     if not resumes:
         return []
     holders = Counter(session for run in runs for session in {span.session for span in run.spans})
