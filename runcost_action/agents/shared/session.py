@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 from operator import attrgetter
-from typing import Literal
+from typing import Final, Literal
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +24,7 @@ SPLIT = struct.Struct("4d")
 # such as a compaction or a title. "sum" is several calls that the log does not tell apart.
 UsageKind = Literal["response", "side", "sum"]
 TranscriptKeys = tuple[tuple[LogFile, str], ...]
+OWN_FILE: Final = None  # Stands for a session's own file with an empty key, and saves 110 bytes a session.
 
 
 class Pricing(Struct, frozen=True, array_like=True, gc=False):
@@ -109,9 +110,7 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     tool_calls: int | None = None
     chunks: int | None = None
     caveats: tuple[Caveat, ...] = ()
-    told_in: (
-        TranscriptKeys | None
-    ) = ()  # See `transcripts`. None is the empty key of `file`, which saves 110 bytes a session.
+    told_in: TranscriptKeys | None = ()  # The files to narrate, or OWN_FILE. Read it through `transcripts`.
 
     # These settle overlap between runs that are published separately. Pairs are prompt and output tokens.
     spent_before: tuple[int, int] | None = (0, 0)  # By the session before this step. None if the logs cannot tell.
@@ -123,7 +122,7 @@ class Session(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def transcripts(self) -> TranscriptKeys:
         """The files to narrate, each with this session's key in it."""
-        return ((self.file, ""),) if self.told_in is None else self.told_in
+        return ((self.file, ""),) if self.told_in is OWN_FILE else self.told_in
 
 
 class Command(Struct, frozen=True, kw_only=True):
