@@ -4,10 +4,10 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import TextIO
 
 from runcost_action.errors import RunCostError, SettingError
+from runcost_action.files.writing import replace_file
 from runcost_action.load.reading import Reading
 
 _FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html", ".htm": "html"}
@@ -49,25 +49,11 @@ def write(content: bytes | Iterable[bytes], output: str | None) -> None:
             with open(output, "wb") as stream:
                 stream.writelines(chunks)
         else:
-            _replace(os.path.realpath(output), chunks)
+            replace_file(os.path.realpath(output), chunks)
     except OSError as error:
         raise RunCostError(
             f"Cannot write {output}: {error.strerror}.", "Check the path and the free disk space."
         ) from error
-
-
-def _replace(path: str, chunks: Iterable[bytes]) -> None:
-    """The old file stays until the new one is whole, so a full disk costs nothing."""
-    draft = f"{path}.{os.getpid()}.tmp"
-    try:
-        with open(draft, "xb") as stream:
-            if os.path.exists(path):
-                os.chmod(draft, os.stat(path).st_mode)
-            stream.writelines(chunks)
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(draft)
 
 
 def refuse_to_overwrite(output: str | None, reading: Reading, *, is_report: bool = True) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import jinja2
 from jinja2.bccache import Bucket
 
+from runcost_action.files.writing import replace_file
 from runcost_action.page import charts, spent, times
 from runcost_action.render import figures, rows
 from runcost_action.render.flags import with_flags
@@ -70,13 +71,9 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         """Jinja's own uses `tempfile`, which on Windows tries a forbidden folder two billion times."""
-        path = self._get_cache_filename(bucket)
-        draft = f"{path}.{os.getpid()}.tmp"
         with suppress(OSError):
             os.makedirs(self.directory, exist_ok=True)
-            with open(draft, "xb") as stream:
-                bucket.write_bytecode(stream)
-            os.replace(draft, path)
+            replace_file(self._get_cache_filename(bucket), [bucket.bytecode_to_string()])
 
 
 @cache

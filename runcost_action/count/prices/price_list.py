@@ -15,6 +15,7 @@ from runcost_action.agents.shared.session import Usage
 from runcost_action.count.model_names import published_name
 from runcost_action.count.prices.rates import Rates
 from runcost_action.count.prices.schedule import Quote, Schedule, quote
+from runcost_action.files.writing import replace_file
 
 _FOLDER = os.path.dirname(__file__)
 CACHE_FILE = os.path.join(_FOLDER, "__pycache__", "list-prices.json")
@@ -107,9 +108,6 @@ def _read_cache() -> _Cache:
 
 def _write_cache(cache: _Cache) -> None:
     """An installation that cannot be written to goes without."""
-    draft = f"{CACHE_FILE}.{os.getpid()}"
     with suppress(OSError):
         os.makedirs(os.path.dirname(CACHE_FILE), exist_ok=True)
-        with open(draft, "wb") as file:
-            file.write(msgspec.json.encode(cache))
-        os.replace(draft, CACHE_FILE)
+        replace_file(CACHE_FILE, [msgspec.json.encode(cache)])
