@@ -97,18 +97,19 @@ def _inherited(captures: list[Capture], agent: str, costs_of: Callable[[str], li
     fork = next((capture for capture in captures if capture.forked_from), None)
     if fork is None or agent == acp_quirks.CLAUDE:
         return Turn(), False
-    known, of_parent = fork.inherited, costs_of(fork.forked_from or "")
+    known = fork.inherited
     first = min((turn.cost for capture in captures for turn in capture.turns if turn.cost), key=_AMOUNT, default=None)
     if not first or ((known.cost or known.total_tokens) and not fork.inherits_more):
         return known, False
+    of_parent = costs_of(fork.forked_from or "")
     # The parent is in another capture. If it reported $1, $2 and $4, a fork that first reports $3 started from $2.
     if not fork.inherits_more and (below := bisect_right(of_parent, first.amount, key=_AMOUNT)):
         return Turn(cost=of_parent[below - 1]), False
     # The parent's cost at the fork is lost. It is at most the next that either of the two reported.
-    later = next((cost for cost in of_parent if cost.amount > (known.cost.amount if known.cost else 0)), None)
-    if later is None:  # Then only the fork's cost holds it.
+    later = bisect_right(of_parent, known.cost.amount if known.cost else 0, key=_AMOUNT)
+    if later == len(of_parent):  # Then only the fork's cost holds it.
         return known, False
-    return replace(known, cost=min(first, later, key=_AMOUNT)), True
+    return replace(known, cost=min(first, of_parent[later], key=_AMOUNT)), True
 
 
 def _turns_by_stage(merged: dict[Capture, list[Turn]], in_order: dict[Turn, Spent]) -> dict[str, list[Turn]]:
