@@ -17,6 +17,8 @@ from runcost_action.load import workers
 from runcost_action.load.interpreter import Fork
 from tests.logs import FIXTURES, answer, header, write_log, zip_of
 
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+
 
 @pytest.fixture(params=["fork", "fresh interpreter"])
 def is_forking(request, monkeypatch):
@@ -72,7 +74,7 @@ def test_a_failed_worker_loses_nothing(is_forking, spread_over_workers, monkeypa
     assert summarize(FIXTURES / "pi/plain.latest") == alone
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+@linux_only
 def test_ctrl_c_while_waiting_for_a_worker_leaves_no_process_and_no_file(spread_over_workers, monkeypatch, tmp_path):
     def scan_slowly(piece):
         (tmp_path / "pid").write_text(str(os.getpid()))
@@ -113,7 +115,7 @@ def test_a_worker_repeats_none_of_its_callers_output():
     assert printed == "unflushed\n7980\nexit\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+@linux_only
 def test_a_fork_does_not_run_its_callers_signal_handler():
     printed = run_script(
         "import signal; signal.signal(signal.SIGTERM, lambda *_: print('shutting down', flush=True))",
@@ -123,7 +125,7 @@ def test_a_fork_does_not_run_its_callers_signal_handler():
     assert printed == "7980\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+@linux_only
 def test_a_fork_can_be_stopped_after_the_system_has_reaped_it():
     printed = run_script(
         "import contextlib, signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)",
@@ -134,7 +136,7 @@ def test_a_fork_can_be_stopped_after_the_system_has_reaped_it():
     assert printed == "stopped\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+@linux_only
 def test_a_caller_with_a_thread_is_not_forked():
     printed = run_script(
         "print(workers.may_fork())",
@@ -144,7 +146,7 @@ def test_a_caller_with_a_thread_is_not_forked():
     assert printed == "True\nFalse\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+@linux_only
 def test_a_fork_does_not_move_its_parents_place_in_a_zip(tmp_path):
     with closing_archives():
         first, *_, last = list_files([Source(str(zip_of(FIXTURES / "pi", tmp_path / "logs.zip")))])
